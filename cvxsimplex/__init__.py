@@ -1,0 +1,11 @@
+"""Sparse weights that sum to one, and low-rank matrices of trace one, in CVXPY."""
+
+from cvxsimplex.core.domains import project_simplex, project_spectraplex
+from cvxsimplex.core.errors import LimitWarning, ModelWarning
+from cvxsimplex.core.path import Path
+from cvxsimplex.core.result import Result
+from cvxsimplex.modeling.atoms import inv_l2, inv_linf, neg_l2, weighted_l1
+from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex, Spectraplex
+from cvxsimplex.modeling.solve import solve
+from cvxsimplex.arrays import simplex_lstsq
+from cvxsimplex.modeling.path import path

@@ -1,0 +1,1 @@
+"""Plain-array descriptions of problems and results. Nothing here imports CVXPY."""

@@ -1,0 +1,37 @@
+"""Warnings for users, and the signals that solvers send to their callers."""
+
+import math
+import os
+import sys
+import warnings
+
+
+class LimitWarning(UserWarning):
+    """A solve stopped at its iteration or time limit."""
+
+
+class ModelWarning(UserWarning):
+    """The model or the fit is probably not what its author meant."""
+
+
+class NoSolution(Exception):
+    """The problem is infeasible or unbounded, or a solve ended without a feasible point."""
+
+    def __init__(self, status: str, message: str = "") -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
+        self.value = -math.inf if status.startswith("unbounded") else math.inf
+
+
+class Declined(Exception):
+    """A route cannot account for the whole problem; the text says why."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own line, however deep in the package the cause is found."""
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

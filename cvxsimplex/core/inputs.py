@@ -1,0 +1,167 @@
+"""Users' data as clean float arrays, or an error that says what to change."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Matrix = Any  # a dense array or a SciPy sparse array
+
+
+def as_array(
+    name: str,
+    data: Any,
+    ndim: tuple[int, ...] | None = None,
+    *,
+    sparse: bool = False,
+    complex_ok: bool = False,
+    finite: bool = True,
+) -> Matrix:
+    """Return `data` in double precision, without a copy where it already is.
+
+    With `finite=False` the caller checks for NaN itself, on a pass that it makes anyway.
+    """
+    if type(data) is not np.ndarray or data.dtype != np.float64:
+        data = _convert(name, data, sparse, complex_ok)
+    if ndim is not None and data.ndim not in ndim:
+        wanted = " or ".join(map(str, ndim))
+        raise ValueError(f"{name} must have {wanted} dimension(s), but has shape {data.shape}.")
+    if 0 in data.shape:
+        raise ValueError(f"{name} is empty (shape {data.shape}); pass at least one entry.")
+    if finite:
+        require_finite(name, data)
+    return data
+
+
+def _convert(name: str, data: Any, sparse: bool, complex_ok: bool) -> Matrix:
+    if np.ma.is_masked(data):
+        raise ValueError(f"{name} has masked entries; drop or fill them.")
+    try:
+        if sp.issparse(data):
+            data = sp.csc_array(data, copy=True) if sparse and data.ndim == 2 else data.toarray()
+        else:
+            data = np.asarray(data)
+        if data.dtype.kind in "USMm":
+            raise TypeError(f"its entries have type {data.dtype}")
+        data = data.astype(complex if data.dtype.kind == "c" else float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}.") from error
+    if data.dtype.kind == "c" and not complex_ok:
+        raise ValueError(f"{name} must be real, but is complex.")
+    return data
+
+
+def require_finite(name: str, data: Matrix) -> None:
+    """Raise an error that names the first NaN or infinite entry, if there is one."""
+    entries = data.data if sp.issparse(data) else np.asarray(data)
+    flat = entries.ravel(order="K")
+    if math.isfinite(abs(np.vdot(flat, flat))):
+        return
+    if sp.issparse(data):
+        listed = data.tocoo()
+        bad = np.transpose(listed.coords)[~np.isfinite(listed.data)]
+    else:
+        bad = np.argwhere(~np.isfinite(np.atleast_1d(entries)))
+    if not len(bad):
+        raise ValueError(f"The squares of {name} overflow; divide the data by a constant.")
+    where = ", ".join(map(str, bad[0]))
+    raise ValueError(f"{name} contains NaN or infinity, first at [{where}]; drop or fill it.")
+
+
+def in_order_of(labels: Any, name: str, data: Any, axis: int = 0) -> Any:
+    """Reorder a labelled `data` along `axis` to follow `labels`; unlabelled data is positional."""
+    if not (hasattr(labels, "get_indexer") and hasattr(data, "reindex")):
+        return data
+    own = data.axes[axis]
+    if own.equals(labels):
+        return data
+    if own.is_unique and labels.is_unique and len(own) == len(labels) and own.isin(labels).all():
+        return data.take(own.get_indexer(labels), axis=axis)
+    numbered = [np.array_equal(index, np.arange(len(index))) for index in (own, labels)]
+    if any(numbered):
+        return data
+    raise ValueError(
+        f"The labels of {name} do not match those of X one to one; "
+        "align them, or pass plain arrays to match by position."
+    )
+
+
+def rows_like(X: Any, name: str, data: Any) -> Any:
+    """Reorder a labelled `data` to follow the rows of a labelled `X`."""
+    return in_order_of(getattr(X, "index", None), name, data)
+
+
+def require_same_rows(X: Matrix, name: str, data: Array) -> None:
+    if X.shape[0] != data.shape[0]:
+        raise ValueError(
+            f"X has {X.shape[0]} rows but {name} has {data.shape[0]}; they must be equal."
+        )
+
+
+def as_row_weights(X: Any, weights: Any, n_rows: int) -> Array:
+    """Return nonnegative weights, one for each row of `X`, that are not all zero."""
+    weights = as_array("sample_weight", rows_like(X, "sample_weight", weights), (0, 1))
+    if weights.ndim == 1 and weights.size != n_rows:
+        raise ValueError(f"sample_weight has {weights.size} entries for {n_rows} rows.")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight must be nonnegative, with at least one non-zero weight.")
+    return np.broadcast_to(weights, n_rows)
+
+
+def as_number(name: str, value: Any, *, zero_ok: bool = False) -> float:
+    """Return a finite positive number, or a nonnegative one with `zero_ok`."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and 0 <= value < math.inf and (zero_ok or value > 0)):
+        kind = "nonnegative" if zero_ok else "positive"
+        raise ValueError(f"{name} must be a finite {kind} number, not {value!r}.")
+    return float(value)
+
+
+def as_count(name: str, value: Any, least: int = 1) -> int:
+    """Return a whole number of at least `least`; 3.0 counts as 3."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if isinstance(value, bool) or not whole or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def as_choice(name: str, value: Any, choices: Any) -> str:
+    """Return the one of `choices` that `value` spells, in any case."""
+    for choice in choices:
+        if isinstance(value, str) and value.lower() == choice.lower():
+            return choice
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def as_hermitian(name: str, data: Any) -> Array:
+    """Return the Hermitian part of a matrix that is Hermitian up to single-precision rounding."""
+    matrix = as_array(name, data, (2,), complex_ok=True)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{name} must be square, but has shape {matrix.shape}.")
+    adjoint = matrix.conj().T
+    if np.abs(matrix - adjoint).max() > 1e-6 * np.abs(matrix).max():
+        raise ValueError(
+            f"{name} is not symmetric or Hermitian; pass (A + A.conj().T) / 2 if that is meant."
+        )
+    return (matrix + adjoint) / 2
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def require_memory(what: str, n_bytes: float) -> None:
+    """Refuse a job whose working arrays would pass the stated limit of 8 GiB."""
+    if n_bytes > 8 * 2**30:
+        raise ValueError(
+            f"{what} needs about {n_bytes / 2**30:.3g} GiB of memory, past the limit of 8 GiB; "
+            "use a smaller problem."
+        )

@@ -1,0 +1,80 @@
+"""Linear measurements: a forward map and its adjoint."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from cvxsimplex.core.inputs import Array, Matrix
+
+
+class Operator(Protocol):
+    """A real-linear map to real vectors, with ⟨forward(x), r⟩ = ⟨x, adjoint(r)⟩."""
+
+    def forward(self, x: Array) -> Array: ...
+
+    def adjoint(self, r: Array) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """x ↦ matrix @ x, for a vector x and a dense or compressed-column matrix."""
+
+    matrix: Matrix
+
+    def forward(self, x: Array) -> Array:
+        if self.matrix.size > 50_000 and np.count_nonzero(x) < x.size / 20:
+            used = np.flatnonzero(x)
+            return self.matrix[:, used] @ x[used]
+        return self.matrix @ x
+
+    def adjoint(self, r: Array) -> Array:
+        return self.matrix.T @ r
+
+    @cached_property
+    def squared_norms(self) -> Array:
+        if sp.issparse(self.matrix):
+            return self.matrix.multiply(self.matrix).sum(axis=0)
+        return np.einsum("ij,ij->j", self.matrix, self.matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixDesign:
+    """B ↦ matrix @ coordinates(B), for a symmetric or Hermitian B."""
+
+    matrix: Matrix
+    dim: int
+
+    def forward(self, x: Array) -> Array:
+        return self.matrix @ coordinates(x)
+
+    def adjoint(self, r: Array) -> Array:
+        return hermitian_from(self.matrix.T @ r, self.dim)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """x ↦ matrix @ inner(x)."""
+
+    matrix: Matrix
+    inner: Operator
+
+    def forward(self, x: Array) -> Array:
+        return self.matrix @ self.inner.forward(x)
+
+    def adjoint(self, r: Array) -> Array:
+        return self.inner.adjoint(self.matrix.T @ r)
+
+
+def coordinates(x: Array) -> Array:
+    """The entries in row order, with real and imaginary parts alternating when complex."""
+    return np.ascontiguousarray(x).reshape(-1).view(float)
+
+
+def hermitian_from(entries: Array, dim: int) -> Array:
+    """The Hermitian part of the `dim` × `dim` matrix that has these `coordinates`."""
+    entries = np.ascontiguousarray(entries)
+    matrix = (entries if entries.size == dim * dim else entries.view(complex)).reshape(dim, dim)
+    return (matrix + matrix.conj().T) / 2

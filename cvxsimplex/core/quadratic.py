@@ -1,0 +1,125 @@
+"""Convex quadratic losses."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from cvxsimplex.core.domains import inner
+from cvxsimplex.core.inputs import Array, Matrix, dense
+from cvxsimplex.core.operators import Design
+
+# Eigenvalues this far below zero, relative to the diagonal, are put down to rounding.
+ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """‖operator(x) − target‖²."""
+
+    operator: Any
+    target: Array
+
+    def evaluate(self, x: Array) -> tuple[float, Array]:
+        residual = self.operator.forward(x) - self.target
+        return float(residual @ residual), self.operator.adjoint(2 * residual)
+
+    def value(self, x: Array) -> float:
+        residual = self.operator.forward(x) - self.target
+        return float(residual @ residual)
+
+    @cached_property
+    def slope_at_zero(self) -> Array:
+        return self.operator.adjoint(-2 * self.target)
+
+    @cached_property
+    def as_form(self) -> "Form":
+        """The same function of a vector through its Gram matrix, which suits many rows."""
+        matrix = self.operator.matrix
+        return Form(dense(matrix.T @ matrix), self.slope_at_zero, float(self.target @ self.target))
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """xᵀ matrix x + slope_at_zero · x + constant, for a symmetric matrix."""
+
+    matrix: Matrix
+    slope_at_zero: Any = 0.0
+    constant: float = 0.0
+
+    def evaluate(self, x: Array) -> tuple[float, Array]:
+        return self.value(x), 2 * Design(self.matrix.T).forward(x) + self.slope_at_zero
+
+    def value(self, x: Array) -> float:
+        return float(x @ (Design(self.matrix.T).forward(x) + self.slope_at_zero)) + self.constant
+
+
+Term = LeastSquares | Form
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """Σ weight · term(x) + Σ ridge · x² + ⟨linear, x⟩ + constant."""
+
+    terms: tuple[tuple[float, Term], ...] = ()
+    ridge: Any = 0.0
+    linear: Any = 0.0
+    constant: float = 0.0
+
+    def value(self, x: Array) -> float:
+        return self._own_value(x) + sum(weight * term.value(x) for weight, term in self.terms)
+
+    def evaluate(self, x: Array) -> tuple[float, Array]:
+        """Return the value and the gradient."""
+        value, gradient = self._own_value(x), 2 * self.ridge * x + self.linear
+        for weight, term in self.terms:
+            term_value, term_gradient = term.evaluate(x)
+            value += weight * term_value
+            gradient += weight * term_gradient
+        return value, gradient
+
+    def gradient(self, x: Array) -> Array:
+        return self.evaluate(x)[1]
+
+    def plus_linear(self, slope: Any) -> "Quadratic":
+        return replace(self, linear=self.linear + slope)
+
+    def _own_value(self, x: Array) -> float:
+        return inner(x, self.ridge * x + self.linear) + self.constant
+
+
+def mean_squares(operator: Any, target: Array) -> Quadratic:
+    """The empirical risk ‖operator(x) − target‖² / n."""
+    return Quadratic(((1 / target.size, LeastSquares(operator, target)),))
+
+
+def is_semidefinite(matrix: Array, sizes: Array) -> bool:
+    """Whether a Hermitian matrix is positive semidefinite, up to the rounding of its entries.
+
+    Entry (i, j) was summed from terms of size √(sizes[i] · sizes[j]).
+    """
+    if not sizes.any():
+        return not matrix.any()
+    shifted = np.array(matrix)
+    np.fill_diagonal(shifted, matrix.diagonal() + ROUNDING * np.maximum(sizes, 1e-12 * sizes.max()))
+    factorise = scipy.linalg.get_lapack_funcs("potrf", (shifted,))
+    return factorise(shifted.T, lower=True, overwrite_a=True, clean=False)[1] == 0
+
+
+def convexity_shortfall(matrix: Matrix) -> float:
+    """An s ≥ 0 for which the Hermitian matrix + sI is positive semidefinite, rounding apart.
+
+    It is the least such s, except for large sparse matrices, where it is Gershgorin's bound.
+    """
+    diagonal = matrix.diagonal().real
+    if sp.issparse(matrix):
+        bound = max(0.0, float((abs(matrix).sum(axis=0) - abs(diagonal) - diagonal).max()))
+        if bound == 0 or diagonal.size > 5000:
+            return bound
+        matrix = matrix.toarray()
+    if is_semidefinite(matrix, np.abs(diagonal)):
+        return 0.0
+    return max(0.0, -float(scipy.linalg.eigvalsh(matrix, subset_by_index=(0, 0))[0]))

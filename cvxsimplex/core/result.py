@@ -1,0 +1,58 @@
+"""What solves return."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from cvxsimplex.core.inputs import Array
+
+OPTIMAL = "optimal"
+INACCURATE = "optimal_inaccurate"
+USER_LIMIT = "user_limit"
+INFEASIBLE = "infeasible"
+NOT_FOUND = "infeasible_inaccurate"
+UNBOUNDED = "unbounded"
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of `solve`. The solution itself is in the variables' `value`.
+
+    Attributes:
+        value: The objective at the solution; infinite, as in CVXPY, when there is none.
+        status: As in CVXPY. On a nonconvex problem ``"optimal"`` means that the method converged
+            to a feasible point, and ``"infeasible_inaccurate"`` that it found none.
+        certified: True only when the point is proved globally optimal to `tol`.
+        bound: A proved bound on the optimal value (a lower one when minimising), or None.
+        route: Starts with ``"native"``, ``"conic"`` or ``"dccp"``, and says why when not native.
+        history: The objective after each outer step of the run that gave the solution.
+        message: The cause of a status other than ``"optimal"``, where it is known.
+        factors: With `mixed_norm`, arrays ``(U, V)`` such that its argument is ``U @ V.T``.
+    """
+
+    value: float
+    status: str
+    certified: bool
+    bound: float | None
+    route: str
+    history: list[float] = field(repr=False)
+    message: str = ""
+    factors: tuple[Array, Array] | None = field(default=None, repr=False)
+
+    @property
+    def iterations(self) -> int:
+        """The number of outer steps."""
+        return len(self.history)
+
+
+@dataclass
+class Outcome:
+    """A solver's answer to a minimisation, before it is put in the user's terms."""
+
+    point: Array
+    value: float
+    status: str = OPTIMAL
+    history: list[float] = field(default_factory=list)
+    bound: float | None = None
+    certified: bool = False
+    duals: Any = None
+    factors: tuple[Array, Array] | None = None

@@ -1,0 +1,1 @@
+"""The CVXPY side: sets, atoms, the recogniser, the conic step and write-back."""

@@ -1,0 +1,96 @@
+"""Calling a named solver on a compiled problem, as accurately as it will go."""
+
+from typing import Any
+
+import cvxpy as cp
+
+from cvxsimplex.core.inputs import as_choice
+from cvxsimplex.core.options import Options
+from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.statement import Statement
+
+
+class SolverUnavailable(cp.SolverError, ValueError):
+    """The solver that was named cannot be used here."""
+
+
+def _clarabel(aim: float, accept: float) -> dict[str, Any]:
+    names = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
+    return {**dict.fromkeys(names, aim), **{f"reduced_{name}": accept for name in names}}
+
+
+# For each solver: settings to try in turn, each with the accuracy that it gives.
+_ATTEMPTS: dict[str, list[tuple[float, dict[str, Any]]]] = {
+    "CLARABEL": [(1e-10, _clarabel(1e-11, 1e-8)), (1e-7, _clarabel(1e-8, 1e-6))],
+    "SCS": [(1e-8, {"eps": 1e-9, "max_iters": 10_000}), (1e-5, {"eps": 1e-6})],
+    "OSQP": [(1e-8, {"eps_abs": 1e-9, "eps_rel": 1e-9}), (1e-5, {"max_iter": 100_000})],
+}
+_TIME_LIMITS = {"CLARABEL": "time_limit", "SCS": "time_limit_secs", "OSQP": "time_limit", "HIGHS": "time_limit"}
+_MAX_INTERIOR_POINT_DIM = 64  # Clarabel's memory grows with the fourth power of a PSD cone's side
+_GRACE = 1.0  # seconds that a solve may take past the deadline, so that there is a point to return
+
+
+def choose_solver(name: Any, statement: Statement) -> str:
+    """Always a name: left to itself, CVXPY would pick an installed MOSEK without a licence."""
+    if name is not None:
+        try:
+            return as_choice("solver", name, cx.INSTALLED_SOLVERS)
+        except ValueError as error:
+            raise SolverUnavailable(f"{error} Install that solver, or leave it out.") from None
+    if statement.problem.is_mixed_integer():
+        return "HIGHS"
+    cones = [c.args[0] for c in statement.constraints if isinstance(c, cp.PSD)]
+    side = max((cone.shape[-1] * (1 + cone.is_complex()) for cone in cones), default=0)
+    return "SCS" if side > _MAX_INTERIOR_POINT_DIM else "CLARABEL"
+
+
+class Backend:
+    """A solver, with the first of its settings that has worked on this model."""
+
+    def __init__(self, name: str, options: Options) -> None:
+        self.name, self._options = name, options
+        self._attempts = list(_ATTEMPTS.get(name, [(1e-8, {})]))
+
+    @property
+    def accuracy(self) -> float:
+        return self._attempts[0][0]
+
+    def settings(self, problem: cp.Problem) -> dict[str, Any]:
+        settings = dict(self._attempts[0][1])
+        if self.name == "CLARABEL" and not any(isinstance(c, cp.PSD) for c in problem.constraints):
+            settings["direct_solve_method"] = "qdldl"
+        if self._options.time_limit is not None:
+            seconds = min(max(self._options.time_left, _GRACE), 1e9)
+            if self.name in _TIME_LIMITS:
+                settings[_TIME_LIMITS[self.name]] = seconds
+            elif self.name == "MOSEK":
+                settings["mosek_params"] = {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}
+        return settings
+
+    def solve(self, problem: cp.Problem) -> cx.Solution:
+        """Solve without writing to any variable. CVXPY compiles the problem only the first time."""
+        while True:
+            solution = self._attempt(problem)
+            if solution.status == cp.OPTIMAL_INACCURATE and self.name == "CLARABEL":
+                solution.status = cp.OPTIMAL  # it met the reduced tolerances, which we set
+            settled = solution.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED)
+            if settled or len(self._attempts) == 1 or self._options.expired:
+                break
+            self._attempts.pop(0)
+        if solution.status == cp.SOLVER_ERROR:
+            raise cp.SolverError(f"{self.name} failed on a convex step; name another solver.")
+        return solution
+
+    def _attempt(self, problem: cp.Problem) -> cx.Solution:
+        settings = self.settings(problem)
+        data, chain, inverse = problem.get_problem_data(self.name, solver_opts=settings)
+        try:
+            raw = chain.solve_via_data(problem, data, self.name == "SCS", False, settings)
+        except Exception as error:
+            if self.name == "MOSEK" and "license" in str(error).lower():
+                raise SolverUnavailable(
+                    "MOSEK is installed but has no valid licence; install one, or leave out "
+                    f"`solver` to use a free solver. MOSEK said: {error}"
+                ) from error
+            raise
+        return chain.invert(raw, inverse)

@@ -1,0 +1,168 @@
+"""A problem in scaled form, from which the convex subproblems are made."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import rel_entr
+
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.result import INFEASIBLE
+from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.conic.calculus import Evaluator
+from cvxsimplex.modeling.conic.geometry import Geometry
+from cvxsimplex.modeling.conic.scaling import Scaling, power_of_two
+from cvxsimplex.modeling.conic.split import Split, resolve, weighted
+from cvxsimplex.modeling.reading.linear import constant
+from cvxsimplex.modeling.reading.rows import oriented
+from cvxsimplex.modeling.sets import real_rows
+from cvxsimplex.modeling.statement import Statement
+from cvxsimplex.modeling.reading.terms import Summand
+
+
+@dataclass(frozen=True)
+class Condition:
+    """expr ≤ 0 or expr = 0 in the user's variables, with the scale of each entry."""
+
+    expr: cp.Expression
+    is_equality: bool
+    sizes: Array
+
+    def violation(self, at: Evaluator) -> float:
+        excess = np.nan_to_num(at(self.expr) / self.sizes, nan=np.inf)
+        return float((np.abs(excess) if self.is_equality else excess).max(initial=0.0))
+
+
+class Program:
+    """The statement at its Parameters' current values. Points are in the scaling's units."""
+
+    def __init__(self, statement: Statement, near: Array | None = None) -> None:
+        self.space = statement.space
+        objective = resolve(statement.objective)
+        self.split = Split.of(objective, statement.sign)
+        self.n_stated = len(statement.constraints)
+        self.constraints = [*map(resolve, statement.constraints), *self.split.domains]
+        self.geometry = Geometry(self.constraints, self.space, statement.hermitian)
+        atoms = [term.atom for term in self.split.convex + self.split.concave]
+        self.scaling = Scaling([*atoms, *self.constraints], self.geometry, near)
+        self.units = self.scaling.unit_vector
+        self.size = float(power_of_two(self.scaling.objective_size(self.split)))
+        self.conditions = [self._condition(constraint) for constraint in self.constraints]
+
+    def at(self, point: Array) -> Evaluator:
+        return Evaluator(self.space.unpack(point * self.units))
+
+    def objective(self, point: Array) -> float:
+        at, split = self.at(point), self.split
+        total = sum(weight / at(below).item() for weight, below in split.inverses)
+        for term in split.convex + split.concave:
+            used = term.weights != 0
+            total += (term.weights[used] @ at(term.atom).ravel()[used]).real
+        return np.inf if np.isnan(total) else float(total)
+
+    def slope(self, point: Array) -> Array:
+        """The gradient of the concave terms, in scaled units."""
+        at = self.at(point)
+        slopes = (at.gradient(term.atom, term.weights, self.space) for term in self.split.concave)
+        return sum(slopes, np.zeros(point.size)) * self.units / self.size
+
+    def violation(self, point: Array) -> float:
+        """The largest violation of a constraint, relative to its scale."""
+        at, worst = self.at(point), 0.0
+        for constraint, condition in zip(self.constraints, self.conditions):
+            if isinstance(condition, Condition):
+                worst = max(worst, condition.violation(at))
+            else:
+                frozen = constraint.copy([cp.Constant(at(a) / condition) for a in constraint.args])
+                worst = max(worst, _cone_violation(frozen))
+        return worst
+
+    @cached_property
+    def flat(self) -> cp.Expression:
+        """The point, as an expression in the twin variables."""
+        parts = []
+        for twin in self.scaling.twins.values():
+            rows = real_rows(twin)
+            parts.append(rows[0] if len(rows) == 1 else cp.vec(cp.vstack(rows), order="F"))
+        return parts[0] if len(parts) == 1 else cp.hstack(parts)
+
+    @cached_property
+    def convex_part(self) -> cp.Expression:
+        return self.scaled_sum(self.split.convex)
+
+    def scaled_sum(self, terms: list[Summand]) -> cp.Expression:
+        varying = [term for term in terms if not term.atom.is_constant()]
+        scaled = [weighted(self.scaling(term.atom), term.weights / self.size) for term in varying]
+        return cx.AddExpression(scaled) if scaled else cp.Constant(0.0)
+
+    @cached_property
+    def scaled_constraints(self) -> list[cp.Constraint | None]:
+        """The convex constraints on the twin variables, with None in place of the others."""
+        scaled: list[cp.Constraint | None] = []
+        for constraint, condition in zip(self.constraints, self.conditions):
+            if not constraint.is_dcp():
+                scaled.append(None)
+            elif isinstance(condition, Condition):
+                expr = self.scaled_rows(condition, self.scaling(condition.expr))
+                scaled.append(cp.Zero(expr) if condition.is_equality else cp.NonNeg(-expr))
+            else:
+                scaled.append(constraint.copy([self.scaling(a) / condition for a in constraint.args]))
+        return scaled
+
+    @staticmethod
+    def scaled_rows(condition: Condition, expr: cp.Expression) -> cp.Expression:
+        sizes = condition.sizes
+        if np.ptp(sizes):
+            return cp.multiply(1 / sizes.reshape(expr.shape), expr)
+        return expr if sizes.flat[0] == 1 else expr / sizes.flat[0]
+
+    def user_duals(self, scaled: list[Any]) -> list[Any]:
+        """The constraints' dual values, from those of their scaled forms."""
+        duals = []
+        for condition, dual in zip(self.conditions, scaled):
+            if dual is not None and isinstance(condition, Condition):
+                dual = np.reshape(dual, condition.sizes.shape, order="F") * self.size / condition.sizes
+                dual = dual[()]
+            elif dual is not None:
+                dual = np.asarray(dual) * (self.size / condition)
+            duals.append(dual)
+        return duals
+
+    def _condition(self, constraint: cp.Constraint) -> Condition | float:
+        """The scaled rows of an equality or inequality, or the one scale of a cone."""
+        if (found := oriented(constraint)) is None:
+            if isinstance(constraint, cp.FiniteSet):
+                return 1.0
+            sizes = [self.scaling.size(arg, typical=True).max() for arg in constraint.args]
+            return float(power_of_two(max(sizes)))
+        expr, sign, is_equality = found
+        sizes = np.broadcast_to(self.scaling.row_sizes(constraint), expr.shape)
+        if isinstance(constraint, cx.Inequality):
+            low, high = (constant(side) if side.is_constant() else 0.0 for side in constraint.args)
+            if np.any(low == np.inf) or np.any(high == -np.inf):
+                raise NoSolution(INFEASIBLE, "An infinite limit is on the wrong side.")
+            if np.isinf(low).any() or np.isinf(high).any():
+                kept = np.broadcast_to(np.isfinite(low) & np.isfinite(high), expr.shape)
+                sides = [
+                    np.nan_to_num(value, posinf=0, neginf=0) if side.is_constant() else side
+                    for side, value in zip(constraint.args, (low, high))
+                ]
+                expr = cp.multiply(kept * 1.0, sides[0] - sides[1]) - ~kept * sizes
+        return Condition(expr if sign == 1 else -expr, is_equality, sizes)
+
+
+def _cone_violation(constraint: cp.Constraint) -> float:
+    if isinstance(constraint, cp.PSD):
+        matrix = constant(constraint.args[0])
+        return max(0.0, -np.linalg.eigvalsh(matrix + matrix.conj().swapaxes(-1, -2)).min() / 2)
+    if isinstance(constraint, cp.ExpCone):  # CVXPY would solve a problem to find the distance
+        x, y, z = map(constant, constraint.args)
+        return max(0.0, -y.min(), -z.min(), (x + rel_entr(y.clip(0), z.clip(1e-300))).max())
+    if isinstance(constraint, cp.PowCone3D):
+        (x, y, z), share = map(constant, constraint.args), constant(constraint.alpha)
+        mean = x.clip(0) ** share * y.clip(0) ** (1 - share)
+        return max(0.0, -x.min(), -y.min(), (np.abs(z) - mean).max())
+    return float(np.max(constraint.violation()))

@@ -1,0 +1,172 @@
+"""Rewriting a problem so that a conic solver sees numbers near one, whatever the data's units."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.reading.affine import Coordinates
+from cvxsimplex.modeling.conic.calculus import Evaluator
+from cvxsimplex.modeling.conic.geometry import Geometry
+from cvxsimplex.modeling.conic.split import Split, rebuilt
+from cvxsimplex.modeling.statement import is_hermitian, nodes, other_attributes
+from cvxsimplex.modeling.reading.terms import exponent
+
+# Atoms with f(s · a, s · b, ...) = s · f(a, b, ...).
+_HOMOGENEOUS = (
+    cp.norm1, cx.Pnorm, cp.norm_inf, cp.abs, cp.normNuc, cp.sigma_max, cp.lambda_max, cp.max,
+    cp.min, cp.maximum, cp.minimum, cp.sum_largest, cp.rel_entr, cp.kl_div,
+)  # fmt: skip
+
+
+def power_of_two(size: Any) -> Any:
+    """The nearest power of two, which scales without rounding; 1 where the size says nothing."""
+    with np.errstate(all="ignore"):
+        return np.where(np.isfinite(size) & (size > 0), 2.0 ** np.round(np.log2(size)), 1.0)[()]
+
+
+def _worthwhile(size: float) -> float:
+    size = power_of_two(size)
+    return 1.0 if 1 / 8 <= size <= 8 else float(size)
+
+
+class Scaling:
+    """Units for the variables, and typical points at which to measure everything else."""
+
+    def __init__(self, roots: list[Any], geometry: Geometry, near: Array | None = None) -> None:
+        self.space, self._geometry = geometry.space, geometry
+        # perspective keeps a second expression of its variables, out of reach of substitution.
+        hidden = [n for root in roots for n in nodes(root) if cx.is_perspective(n)]
+        kept = {v.id for atom in hidden for v in atom.variables()}
+        self.units = _infer_units(roots, geometry, kept)
+        self.twins = {v.id: v if v.id in kept else _twin(v) for v in self.space.variables}
+        self.twin_space = Coordinates(list(self.twins.values()))
+        self.unit_vector = _spread(self.units, self.space)
+        rng = np.random.default_rng(0)
+        points = [geometry.random_point(rng, self.unit_vector) for _ in range(2)]
+        self._typical = [Evaluator(self.space.unpack(point)) for point in points]
+        self._local = self._typical
+        if near is not None:  # a trace of the typical size keeps exact zeros from setting a scale
+            self._local = [Evaluator(self.space.unpack(near + 1e-12 * (points[0] - near)))]
+        self._done: dict[int, tuple[Any, Any]] = {}
+
+    def size(self, *exprs: cp.Expression, typical: bool = False) -> Array:
+        """The magnitude of each entry, the largest over the expressions."""
+        points = self._typical if typical else self._local
+        sizes = np.broadcast_arrays(*(np.abs(at(expr)) for at in points for expr in exprs))
+        return np.max(np.nan_to_num(sizes, posinf=0.0), axis=0)
+
+    def objective_size(self, split: Split, near: Evaluator | None = None) -> float:
+        """The magnitude of the terms that vary."""
+        origin = Evaluator(self.space.unpack(np.zeros(self.space.size)))
+        sizes = []
+        for at in self._local if near is None else [near]:
+            for term in split.convex + split.concave:
+                change = at(term.atom) - (origin(term.atom) if term.atom.is_affine() else 0.0)
+                sizes.append(np.abs(term.weights) @ np.nan_to_num(np.abs(change), posinf=0).ravel())
+            sizes += [weight / at(below).item() for weight, below in split.inverses]
+        return float(max(sizes, default=0.0))
+
+    def row_sizes(self, constraint: cp.Constraint) -> Array:
+        """A scale for each entry of an equality or inequality; alike where they are not far apart."""
+        pieces = []
+        for side in constraint.args:
+            pieces += side.args if isinstance(side, cx.AddExpression) else [side]
+        sizes = self.size(*pieces, typical=True)
+        common = sizes.max()
+        if any(isinstance(piece, cp.Variable) for piece in pieces):
+            common = max(self.units[p.id] for p in pieces if isinstance(p, cp.Variable))
+            return power_of_two(np.maximum(sizes, common))
+        return power_of_two(np.where((sizes > 0) & (sizes < common / 256), sizes, common))
+
+    def __call__(self, node: Any) -> Any:
+        """The same function, of the twin variables, with each atom's argument of order one."""
+        if isinstance(node, cp.Variable):
+            twin = _times(self.units[node.id], self.twins[node.id])
+            if node.is_nonneg() or node.is_nonpos():  # the DCP rules may rely on the sign
+                return cx.nonneg_wrap(twin) if node.is_nonneg() else cx.nonpos_wrap(twin)
+            return twin
+        if node.is_constant():
+            return node
+        if id(node) not in self._done:
+            self._done[id(node)] = node, self._normalised(node)
+        return self._done[id(node)][1]
+
+    def _normalised(self, atom: Any) -> cp.Expression:
+        first = atom.args[0]
+        if isinstance(atom, cp.quad_over_lin):
+            top, below = (_worthwhile(np.linalg.norm(self.size(arg))) for arg in atom.args)
+            args = [_times(1 / top, self(first)), _times(1 / below, self(atom.args[1]))]
+            return _times(top * top / below, atom.copy(args))
+        if isinstance(atom, cx.QuadForm) and first.is_affine():
+            size, matrix = _worthwhile(self.size(first).sum()), atom.args[1].value
+            weight = _worthwhile(np.abs(matrix.diagonal()).mean())
+            form = cp.quad_form(_times(1 / size, self(first)), matrix / weight, assume_PSD=True)
+            return _times(size * size * weight, form)
+        if isinstance(atom, cx.HuberAtom):
+            size = _worthwhile(self.size(first).max())
+            return _times(size * size, cp.huber(_times(1 / size, self(first)), atom.M.value / size))
+        if type(atom) is cp.log:
+            sizes = power_of_two(self.size(first, typical=True))
+            return cp.log(cp.multiply(1 / sizes, self(first))) + np.log(sizes)
+        degree = 1.0 if isinstance(atom, _HOMOGENEOUS) else exponent(atom)
+        if degree is None:
+            return rebuilt(atom, self)
+        size = _worthwhile(self.size(*atom.args).max())
+        return _times(size**degree, rebuilt(atom, lambda arg: _times(1 / size, self(arg))))
+
+
+def _times(factor: float, expr: cp.Expression) -> cp.Expression:
+    return expr if factor == 1 else factor * expr
+
+
+def _twin(variable: cp.Variable) -> cp.Variable:
+    """A stand-in whose signs, bounds and cones are left to the statement's constraints."""
+    kind = {"complex": variable.is_complex() and not variable.is_imag()}
+    if is_hermitian(variable):
+        kind = {"hermitian" if variable.is_complex() else "symmetric": True}
+    return cp.Variable(variable.shape, **kind, **other_attributes(variable))
+
+
+def _spread(units: dict[int, float], space: Coordinates) -> Array:
+    lengths = [place.stop - place.start for place in space.places.values()]
+    return np.repeat([units.get(key, 1.0) for key in space.places], lengths)
+
+
+def _infer_units(roots: list[Any], geometry: Geometry, kept: set[int]) -> dict[int, float]:
+    """A set's total is its variable's unit; the others get theirs by balancing the sums they are in."""
+    space = geometry.space
+    units = {key: float(power_of_two(total)) for key, total in geometry.totals().items()}
+    discrete = [v.id for v in space.variables if {"boolean", "integer"} & set(other_attributes(v))]
+    units |= dict.fromkeys([*kept, *discrete], 1.0)
+    sums = [] if len(units) == len(space.variables) else _sums(roots)
+    while len(units) < len(space.variables):
+        point = geometry.random_point(np.random.default_rng(0), _spread(units, space))
+        at = Evaluator(space.unpack(point))
+        guesses: dict[int, list[float]] = {}
+        for terms in sums:
+            unknown = [[v.id for v in term.variables() if v.id not in units] for term in terms]
+            sizes = [np.nan_to_num(np.abs(at(term)), posinf=0).max() for term in terms]
+            known = max((size for size, ids in zip(sizes, unknown) if not ids), default=0.0)
+            for term, size, ids in zip(terms, sizes, unknown):
+                degree = 2 if term.is_quadratic() and not term.is_affine() else 1
+                scalable = degree == 2 or term.is_pwl() or isinstance(term, _HOMOGENEOUS)
+                if len(ids) == 1 and known > 0 and size > 0 and scalable and _is_pure(term, at):
+                    guesses.setdefault(ids[0], []).append((known / size) ** (1 / degree))
+        if not guesses:
+            break
+        # A loose limit such as x <= 1e9 says less about the size of x than a tight one.
+        units |= {key: _worthwhile(min(found)) for key, found in guesses.items()}
+    return {v.id: units.get(v.id, 1.0) for v in space.variables}
+
+
+def _sums(roots: list[Any]) -> list[list[cp.Expression]]:
+    roots = [root.expr if isinstance(root, cx.Equality | cx.Inequality) else root for root in roots]
+    return [n.args for root in roots for n in nodes(root) if isinstance(n, cx.AddExpression)]
+
+
+def _is_pure(term: cp.Expression, at: Evaluator) -> bool:
+    """Whether the term vanishes with its variables, so that its size follows theirs."""
+    return not Evaluator({v.id: 0 * at(v) for v in term.variables()})(term).any()

@@ -1,0 +1,176 @@
+"""The convex step by a conic solver: compiled once, then re-solved with a new slope."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.result import INACCURATE, INFEASIBLE, OPTIMAL, UNBOUNDED, USER_LIMIT, Outcome
+from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.conic import polish
+from cvxsimplex.modeling.conic.backend import Backend
+from cvxsimplex.modeling.conic.program import Program
+from cvxsimplex.solvers.cccp import Step
+
+_NO_MINIMUM = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE, cx.INFEASIBLE_OR_UNBOUNDED)
+
+
+class ConicStep(Step):
+    """Steps on a `Program`, under any `extra` constraints on its twin variables."""
+
+    is_portable = False  # the ids of CVXPY objects are unique only within one process
+
+    def __init__(
+        self, program: Program, solver: str, options: Options, extra: Any = ()
+    ) -> None:
+        self.program, self.options, self.extra = program, options, list(extra)
+        self.backend = Backend(solver, options)
+        self.is_convex = program.split.is_convex
+        self.objective = program.convex_part
+        self.slope = cp.Parameter(program.space.size, value=np.zeros(program.space.size))
+        if program.split.concave:
+            self.objective = self.objective + self.slope @ program.flat
+        self._inverses = [_Inverse(program, *inverse) for inverse in program.split.inverses]
+        for inverse in self._inverses:
+            self.objective = self.objective + inverse.cost
+            self.extra.append(inverse.constraint)
+
+    def constraints(self) -> list[cp.Constraint | None]:
+        """One constraint for each of the program's."""
+        return self.program.scaled_constraints
+
+    def build(self, objective: Any, *more: cp.Constraint) -> cp.Problem:
+        own = [constraint for constraint in self.constraints() if constraint is not None]
+        return cp.Problem(cp.Minimize(objective), [*own, *self.extra, *more])
+
+    @cached_property
+    def problem(self) -> cp.Problem:
+        return self.build(self.objective)
+
+    def linearise(self, at: Array | None) -> None:
+        if self.program.split.concave:
+            slope = np.zeros(self.slope.size) if at is None else self.program.slope(at)
+            self.slope.save_value(slope)
+        for inverse in self._inverses:
+            inverse.linearise(at)
+
+    def solve(self, at: Array | None) -> Outcome:
+        self.linearise(at)
+        solution = self.backend.solve(self.problem)
+        if solution.status in _NO_MINIMUM:
+            solution = self.backend.solve(self.build(0.0))
+            if solution.status == cp.OPTIMAL and (at is not None or self.is_convex):
+                # The step's objective lies above the true one, so that is unbounded too.
+                raise NoSolution(UNBOUNDED, "The objective falls without limit.")
+        return self.outcome(solution)
+
+    def outcome(self, solution: cx.Solution) -> Outcome:
+        """The solver's point, clipped to the sets. `duals` keeps the raw point and the duals."""
+        program = self.program
+        if solution.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE, cp.USER_LIMIT):
+            status = INFEASIBLE if solution.status in _NO_MINIMUM else solution.status
+            raise NoSolution(status, "No point meets all the constraints.")
+        twins = program.scaling.twin_space
+        unused = {twin.id: np.zeros(twin.shape) for twin in twins.variables}
+        raw = twins.pack(unused | solution.primal_vars)
+        point = self._tidy(raw)
+        status = OPTIMAL if solution.status == cp.OPTIMAL else INACCURATE
+        if status != OPTIMAL and self.options.expired:
+            status = USER_LIMIT
+        value = program.objective(point)
+        if status != OPTIMAL and not program.violation(point) <= 1e-6:
+            failure = USER_LIMIT if status == USER_LIMIT else "infeasible_inaccurate"
+            raise NoSolution(failure, f"{self.backend.name} stopped short of a feasible point.")
+        size = max(program.size, program.scaling.objective_size(program.split, program.at(point)))
+        self.noise = self.backend.accuracy * size + 1e-15 * abs(value)
+        duals = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
+        return Outcome(point, value, status, duals=(raw, program.user_duals(duals)))
+
+    def _tidy(self, raw: Array) -> Array:
+        program = self.program
+        geometry, zeros = program.geometry, None
+        if program.split.concave:  # near zero, a square root turns 1e-12 of noise into 1e-6
+            zeros = (geometry.system.lower == 0) & (raw < 10 * self.backend.accuracy)
+        point = polish.tidy(geometry, raw * program.units, zeros) / program.units
+        if zeros is not None and not program.objective(point) < np.inf:
+            return polish.tidy(geometry, raw * program.units) / program.units
+        return point
+
+    def random_point(self, rng: np.random.Generator) -> Array:
+        program = self.program
+        return program.geometry.random_point(rng, program.units, spikes=3.0) / program.units
+
+    def finish(self, outcome: Outcome) -> Outcome:
+        program, (_, duals) = self.program, outcome.duals
+        point, exact = self._polished(outcome)
+        value = program.objective(point)
+        status = outcome.status if exact or outcome.status != OPTIMAL else INACCURATE
+        history = [max(earlier, value) for earlier in outcome.history[:-1]] + [value]
+        final = Outcome(point * program.units, value, status, history, duals=duals)
+        if not (self.is_convex and status == OPTIMAL):
+            return final
+        margin = max(value - outcome.value, 0.0) + 100 * self.noise
+        accurate = self.backend.accuracy <= max(self.options.tol, 1e-8)
+        return replace(final, bound=value - margin, certified=accurate)
+
+    def _polished(self, outcome: Outcome) -> tuple[Array, bool]:
+        """The point with the most zeros that is as good and as feasible; True if its rows hold."""
+        program, (raw, duals) = self.program, outcome.duals
+        geometry, units = program.geometry, program.units
+        pressure = geometry.system.pressure(duals) * units / program.size
+        allowed = max(program.violation(raw), 100 * self.backend.accuracy)
+
+        def cleaned(point: Array, zeros: Array, level: float) -> tuple[Array, bool]:
+            point = polish.tidy(geometry, point * units, zeros, level)
+            point, miss = polish.repair(geometry, point, units)
+            return point / units, miss <= 1e-10
+
+        guesses = list(polish.zero_guesses(geometry, raw * units, units, pressure))
+        for number, (zeros, level) in enumerate(guesses):
+            source: Array | None = raw
+            for _ in range(2):
+                if source is None:
+                    break
+                point, exact = cleaned(source, zeros, level)
+                as_good = program.objective(point) <= outcome.value + 10 * self.noise
+                if exact and as_good and program.violation(point) <= allowed:
+                    return point, True
+                can_gain = source is raw and number < 3 and zeros.any() and not self.options.expired
+                source = self._solve_on_support(outcome.point, zeros) if can_gain else None
+        return cleaned(raw, *guesses[-1])
+
+    def _solve_on_support(self, at: Array, zeros: Array) -> Array | None:
+        self.linearise(at)
+        noise = self.noise
+        try:
+            problem = self.build(self.objective, self.program.flat[np.flatnonzero(zeros)] == 0)
+            return self.outcome(Backend(self.backend.name, self.options).solve(problem)).duals[0]
+        except (NoSolution, cp.SolverError):  # some of these weights are tiny, but not zero
+            return None
+        finally:
+            self.noise = noise
+
+
+class _Inverse:
+    """Majorises weight / g by weight / (the tangent of g), which is convex."""
+
+    def __init__(self, program: Program, weight: float, below: cp.Expression) -> None:
+        self._program, self._weight, self._below = program, weight, below
+        self._slope, self._offset = cp.Parameter(program.space.size), cp.Parameter()
+        self._price, ratio = cp.Parameter(nonneg=True), cp.Variable()
+        self.cost = self._price * ratio
+        self.constraint = cp.inv_pos(self._slope @ program.flat + self._offset) <= ratio
+
+    def linearise(self, at: Array | None) -> None:
+        program = self._program
+        slope, offset, price = np.zeros(program.space.size), 1.0, 1.0
+        if at is not None and (value := program.at(at)(self._below).item()) > 0:
+            slope = program.at(at).gradient(self._below, np.ones(1), program.space)
+            slope = slope * program.units / value
+            offset, price = 1 - slope @ at, self._weight / value / program.size
+        self._slope.value, self._offset.value, self._price.value = slope, offset, price

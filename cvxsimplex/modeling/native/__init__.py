@@ -1,0 +1,1 @@
+"""The recogniser, and the route from it to our own solvers."""

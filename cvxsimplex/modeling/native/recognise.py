@@ -1,0 +1,148 @@
+"""From a statement to a `Model`, or a reason why not. Nothing is ever left unaccounted for."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.domains import SimplexDomain
+from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.inputs import Array, dense
+from cvxsimplex.core.limits import Limits, Multipliers
+from cvxsimplex.core.model import Model
+from cvxsimplex.core.operators import coordinates
+from cvxsimplex.modeling.reading.describe import describe
+from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
+from cvxsimplex.modeling.reading.entrywise import Kink, common_level, read_kink
+from cvxsimplex.modeling.native.objective import ObjectiveReader, Parts
+from cvxsimplex.modeling.reading.rows import Block, LinearSystem, read_blocks
+from cvxsimplex.modeling.statement import Statement, other_attributes
+from cvxsimplex.modeling.reading.terms import summands
+
+_MAX_ROWS = 2000
+
+
+def recogniser_for(statement: Statement, varying: Any) -> "Recogniser":
+    variables = statement.space.variables
+    if len(variables) != 1:
+        raise Declined(f"the problem has {len(variables)} variables, not one")
+    if attributes := other_attributes(variables[0]):
+        raise Declined(f"the variable has the attribute {next(iter(attributes))}")
+    return Recogniser(statement, varying)
+
+
+class Recogniser:
+    """Reads a problem on one simplex. Between readings only the Parameter `varying` changes."""
+
+    is_matrix = False
+
+    def __init__(self, statement: Statement, varying: Any) -> None:
+        (self.variable,) = statement.space.variables
+        self.statement = statement
+        self.reader = ObjectiveReader(statement.space, self.is_matrix, varying)
+        self._varying = varying
+        self._blocks: dict[int, list[Block]] = {}
+        self._set: Model | None = None
+
+    def point(self, flat: Array) -> Array:
+        return flat
+
+    def coordinates(self, point: Array) -> Array:
+        return coordinates(point)
+
+    def model(self) -> Model:
+        """The problem at the Parameters' current values."""
+        statement, first = self.statement, self._set is None
+        if self._set is None or self._set_moves:
+            self._set = self.read_set()
+        terms = summands(statement.objective, statement.sign)
+        parts = self.reader.read(terms)
+        model = self.with_objective(self._set, parts)
+        if first:
+            own = [self.variable]
+            warn_of_constant_norms(terms, own * (not self.is_matrix), own * self.is_matrix)
+        return model
+
+    @cached_property
+    def _set_moves(self) -> bool:
+        return any(map(self._moves, self.statement.constraints + self.statement.size_limits))
+
+    def _moves(self, constraint: cp.Constraint) -> bool:
+        return any(parameter is self._varying for parameter in constraint.parameters())
+
+    def blocks(self, source: int) -> list[Block]:
+        constraint = self.statement.constraints[source]
+        if source not in self._blocks or self._moves(constraint):
+            self._blocks[source] = read_blocks(source, constraint, self.statement.space)
+        if not self._blocks[source]:
+            raise Declined(f"the constraint {describe(constraint)} is not linear")
+        return self._blocks[source]
+
+    def read_set(self) -> Model:
+        """The feasible set, as a model without an objective."""
+        size, count = self.variable.size, len(self.statement.constraints)
+        blocks = [block for source in range(count) for block in self.blocks(source)]
+        self._system = system = LinearSystem(blocks, size)
+        found = system.sum_row()
+        if found is None or self.variable.is_complex() or self.statement.hermitian:
+            raise Declined("the variable is not on a simplex or a spectraplex")
+        self._sum_row, total = found
+        return Model(None, SimplexDomain(size, total), limits=self._limits(system, total))
+
+    def _limits(self, system: LinearSystem, total: float) -> Limits | None:
+        size, n_rows = self.variable.size, system.offset.size
+        upper = np.where(system.upper >= total, np.inf, system.upper)
+        self._level: Array | None = None
+        if n_rows == 1 and not system.lower.any() and (upper == np.inf).all():
+            return None
+        if n_rows > _MAX_ROWS or n_rows * size > 5e7:
+            raise Declined(f"{n_rows} linear constraints are too many for the dense kernel")
+        others = np.arange(n_rows) != self._sum_row
+        rows, ends = dense(system.matrix)[others], -system.offset[others]
+        limits = Limits(system.lower, upper, rows, np.full(ends.size, -np.inf), ends)
+        if any(block.affine.rest for block in system.blocks):
+            kinks = {id(block): self._kink(block) for block in system.blocks}
+            none = np.empty((0, size))
+            self._level = common_level([kink.level for kink in kinks.values()])
+            limits = replace(
+                limits,
+                rows=rows + system.gather(lambda b: kinks[id(b)].linear, none)[others],
+                row_upper=ends - system.gather(lambda b: kinks[id(b)].constant)[others],
+                trade_rows=system.gather(lambda b: kinks[id(b)].cost, none)[others],
+            )
+        row_lower = np.where(system.is_equality[others], limits.row_upper, -np.inf)
+        return replace(limits, row_lower=row_lower)
+
+    def _kink(self, block: Block) -> Kink:
+        """The absolute values in a block's rows, which must leave them convex."""
+        kinks = [read_kink(*piece, self.statement.space) for piece in block.affine.rest]
+        if any(k is None or k.cost.min() < 0 or block.is_equality and k.cost.any() for k in kinks):
+            constraint = self.statement.constraints[block.source]
+            raise Declined(f"the constraint {describe(constraint)} is not linear")
+        return Kink.sum(kinks, block.entries.size, self.variable.size)
+
+    def with_objective(self, model: Model, parts: Parts) -> Model:
+        loss, penalties = self.reader.quadratic(parts)
+        limits, size = model.limits, self.variable.size
+        if parts.kinks or limits is not None and limits.trade_rows is not None:
+            kink = Kink.sum(parts.kinks, 1, size)
+            if kink.cost.min() < 0:
+                raise Declined("an absolute value has a negative weight")
+            level = common_level([kink.level, *[self._level] * (self._level is not None)])
+            if level is not None:
+                limits = limits or Limits.none(size)
+                trade_rows = 0 * limits.rows if limits.trade_rows is None else limits.trade_rows
+                holdings = np.nan_to_num(level)
+                limits = replace(limits, holdings=holdings, trade_rows=trade_rows, trade_cost=kink.cost[0])
+        if parts.logs or parts.peak.any() or parts.inverse_squares or self.statement.size_limits:
+            raise Declined("not yet")
+        return replace(model, loss=loss, penalties=penalties, limits=limits)
+
+    def duals(self, multipliers: Multipliers) -> list[Any]:
+        """One dual value for each of the statement's constraints."""
+        system = self._system
+        share = multipliers.total / system.matrix[self._sum_row, 0]
+        rows = np.insert(multipliers.rows, self._sum_row, share)
+        return system.duals(self.statement.constraints, multipliers.reduced, rows)

@@ -1,0 +1,107 @@
+"""Paths over a Parameter of a CVXPY problem."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.domains import SpectraplexDomain
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.inputs import Array, as_array
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.path import Path
+from cvxsimplex.core.result import USER_LIMIT, Outcome
+from cvxsimplex.modeling import grids, writeback
+from cvxsimplex.modeling.router import Router
+from cvxsimplex.modeling.statement import Statement
+from cvxsimplex.solvers.path import Family
+
+
+def path(
+    problem: cp.Problem,
+    parameter: cp.Parameter,
+    values: Any = None,
+    *,
+    variable: cp.Variable | None = None,
+    **options: Any,
+) -> Path:
+    """Solve `problem` for each of the `values` of a scalar Parameter.
+
+    The solves run from the smallest value to the largest, each starting from the last solution;
+    the `Path` lists them in the order given. The problem and the Parameter are left as they were.
+
+    Without `values`, a weight in the objective runs from zero until the solution is a vertex, on
+    a grid that is refined where the size jumps. A limit in a constraint runs over the range in
+    which it is both feasible and binding.
+
+    Args:
+        variable: The variable to report, where several are on sets.
+        options: As for `solve`. `time_limit` is for the whole path.
+    """
+    settings = Options.from_keywords(options)
+    if not isinstance(problem, cp.Problem):
+        raise ValueError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
+    if not any(parameter is own for own in problem.parameters()) or parameter.size != 1:
+        raise ValueError("parameter must be a scalar Parameter that appears in the problem.")
+    original = parameter.value
+
+    def set_value(value: float) -> None:
+        parameter.save_value(np.full(parameter.shape, value)[()])
+
+    try:
+        if values is not None:
+            values = np.atleast_1d(as_array("values", values, (0, 1)))
+            for end in (values.min(), values.max()):  # CVXPY checks the Parameter's sign
+                parameter.value = np.full(parameter.shape, end)
+        elif original is None:
+            set_value(1.0)
+        statement = Statement(problem)
+        router = Router(statement, settings, parameter)
+        begun = False
+
+        def solve_at(value: float, start: Array | None) -> Outcome:
+            nonlocal begun
+            if begun and settings.expired:
+                raise NoSolution(USER_LIMIT)
+            begun = True
+            set_value(value)
+            return router.solve(start, finish=False)
+
+        variable = _reported(statement, variable)
+        name = parameter.name() if parameter.name() != f"param{parameter.id}" else "parameter"
+        view, blank = _viewer(statement, variable)
+        family = Family(solve_at, view, blank, name, statement.sign, settings.verbose)
+        start = writeback.starting_point(statement, settings.warm_start)
+        if values is None and grids.is_in_constraints(statement, parameter):
+            values = grids.limit_values(statement, parameter, settings)
+        if values is not None:
+            return family.trace(values, start)
+        if parameter.is_nonpos():
+            raise ValueError("Pass `values` for a Parameter that cannot be positive.")
+        return family.explore(lambda point: grids.weight_scale(statement, set_value, point), start)
+    finally:
+        parameter.save_value(original)
+
+
+def _reported(statement: Statement, variable: cp.Variable | None) -> cp.Variable:
+    variables = statement.space.variables
+    if variable is not None:
+        variables = [own for own in variables if own is variable]
+    elif len(variables) > 1:
+        variables = [v for v in variables if any(s.argument is v for s, _ in statement.sets)]
+    if len(variables) != 1:
+        raise ValueError("Say which of the problem's variables to report, with `variable=`.")
+    return variables[0]
+
+
+def _viewer(statement: Statement, variable: cp.Variable) -> tuple[Any, tuple[Array, Array]]:
+    is_matrix = variable.id in statement.hermitian
+
+    def view(point: Array) -> tuple[Array, Array]:
+        solution = statement.space.unpack(point)[variable.id]
+        if not is_matrix:
+            return solution, solution.ravel()
+        return solution, SpectraplexDomain(len(solution), solution.trace().real).spectrum(solution)
+
+    length = variable.shape[0] if is_matrix else variable.size
+    return view, (np.full(variable.shape, np.nan), np.full(length, np.nan))

@@ -1,0 +1,1 @@
+"""Reading CVXPY's expression trees into arrays, before CVXPY compiles them."""

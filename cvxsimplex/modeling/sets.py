@@ -1,0 +1,248 @@
+"""The sets. Each is one entry in a list of constraints."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.inputs import Array, as_array, as_count, as_number
+from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.reading.linear import constant
+
+
+def as_expression(name: str, x: Any) -> cp.Expression:
+    if isinstance(x, cp.Expression):
+        if x.size == 0:
+            raise ValueError(f"{name} is empty (shape {x.shape}); it needs at least one entry.")
+        return x
+    return cp.Constant(as_array(name, x, complex_ok=True))
+
+
+def as_setting(name: str, value: Any, *, zero_ok: bool = False) -> cp.Expression:
+    """A number that is checked now, or a scalar expression of Parameters."""
+    if not isinstance(value, cp.Expression):
+        return cp.Constant(as_number(name, value, zero_ok=zero_ok))
+    if value.size != 1 or not value.is_constant() or value.is_complex():
+        raise ValueError(f"{name} must be a number or a real scalar Parameter.")
+    return value if value.ndim == 0 else cp.sum(value)
+
+
+def _affine(name: str, x: Any, *, square: bool) -> cp.Expression:
+    x = as_expression(name, x)
+    if not x.is_affine():
+        raise ValueError(f"{name} must be a variable or an affine expression.")
+    if square and (x.ndim != 2 or x.shape[0] != x.shape[1]):
+        raise ValueError(f"{name} must be a square matrix, but has shape {x.shape}.")
+    if not square and x.is_complex():
+        raise ValueError(f"{name} must be real; for complex matrices use Spectraplex.")
+    return x
+
+
+def real_rows(expr: cp.Expression) -> list[cp.Expression]:
+    flat = expr if expr.ndim == 1 else cp.reshape(expr, expr.size, order="C")
+    return [cp.real(flat), cp.imag(flat)] if flat.is_complex() else [flat]
+
+
+class ConvexSet(cp.Zero):
+    """A set made of conditions `expression` = 0, ≥ 0 or ⪰ 0.
+
+    CVXPY ignores constraint types that it does not know. So it is shown one equality, in which
+    each cone is a slack variable, and that turns into a plain equality when CVXPY copies it.
+    """
+
+    def __init__(self, argument: cp.Expression, conditions: list[tuple[str, cp.Expression]]):
+        self.argument, self.conditions = argument, conditions
+        self.slacks: list[tuple[cp.Variable, cp.Expression]] = []
+        rows = []
+        for cone, expr in conditions:
+            if cone != "zero":
+                slack = cp.Variable(expr.shape, complex=expr.is_complex(), **{cone: True})
+                self.slacks.append((slack, expr))
+                expr = slack - expr
+            rows += real_rows(expr)
+        super().__init__(cp.hstack(rows))
+
+    def copy(self, args: Any = None, id_objects: Any = None) -> cp.Constraint:
+        return cx.Equality((args or self.args)[0], cp.Constant(0.0), self.id)
+
+    def name(self) -> str:
+        return f"{type(self).__name__}({self.argument.name()})"
+
+    def plain(self) -> list[cp.Constraint]:
+        """The conditions as ordinary constraints, which solvers handle faster."""
+        return [
+            constraint
+            for cone, expr in self.conditions
+            for constraint in (
+                [cp.PSD(expr), *_symmetry(expr)] if cone == "PSD" else [_PLAIN[cone](expr)]
+            )
+        ]
+
+    @property
+    def residual(self) -> Array | None:
+        """How far each condition is from holding, at the value of the set's own argument."""
+        misses = []
+        for cone, expr in self.conditions:
+            if expr.value is None:
+                return None
+            value = constant(expr)
+            if cone == "PSD":
+                skew = (value - value.conj().T) / 2
+                misses.append(np.abs(skew).max())
+                value = np.linalg.eigvalsh(value - skew)
+            misses.append(np.abs(value).max() if cone == "zero" else max(0.0, -value.min()))
+        return np.array(misses)
+
+    def save_multipliers(self, multipliers: list[Any]) -> None:
+        """Store one multiplier for each condition, in the layout of the equality's dual."""
+        parts = []
+        for (_, expr), value in zip(self.conditions, multipliers):
+            value = np.reshape(value, expr.size)
+            parts += [value.real, value.imag] if expr.is_complex() else [value.real]
+        self.save_dual_value(np.concatenate(parts))
+
+    def _multiplier(self, position: int) -> Any:
+        if self.dual_value is None:
+            return None
+        sizes = [expr.size * (1 + expr.is_complex()) for _, expr in self.conditions]
+        cone, expr = self.conditions[position]
+        value = self.dual_value[sum(sizes[:position]) :][: sizes[position]]
+        if expr.is_complex():
+            value = value[: expr.size] + 1j * value[expr.size :]
+        value = value.reshape(expr.shape)
+        return (value + value.conj().T) / 2 if cone == "PSD" else value[()]
+
+
+_PLAIN = {"zero": cp.Zero, "nonneg": cp.NonNeg}
+
+
+def _symmetry(matrix: cp.Expression) -> list[cp.Constraint]:
+    """CVXPY's PSD constraint bears only on the Hermitian part."""
+    return [] if matrix.is_hermitian() or matrix.size == 1 else [matrix == matrix.H]
+
+
+def simplex_conditions(x: cp.Expression, total: Any, axis: int | None) -> list[Any]:
+    return [("nonneg", x), ("zero", cp.sum(x, axis=axis) - total)]
+
+
+def spectraplex_conditions(B: cp.Expression, trace: Any) -> list[Any]:
+    own_trace = cp.trace(B)
+    return [("PSD", B), ("zero", (cp.real(own_trace) if B.is_complex() else own_trace) - trace)]
+
+
+class Simplex(ConvexSet):
+    """The constraint x ≥ 0, Σx = total.
+
+    With `axis`, it holds for each column (0) or each row (1) of a matrix. `total` is a positive
+    number or a Parameter. After a solve, ∇objective + sum_dual − nonneg_dual = 0, apart from
+    the multipliers of other constraints.
+    """
+
+    def __init__(self, x: Any, total: Any = 1.0, axis: int | None = None) -> None:
+        x = _affine("x", x, square=False)
+        if axis is not None and axis not in range(-x.ndim, x.ndim):
+            raise ValueError(f"axis must be None or an axis of shape {x.shape}, not {axis!r}.")
+        self.total = as_setting("total", total)
+        self.axis = None if axis is None or x.ndim == 1 else axis % x.ndim
+        super().__init__(x, simplex_conditions(x, self.total, self.axis))
+
+    @property
+    def nonneg_dual(self) -> Any:
+        """The multiplier of x ≥ 0."""
+        return self._multiplier(0)
+
+    @property
+    def sum_dual(self) -> Any:
+        """The multiplier of Σx = total."""
+        return self._multiplier(1)
+
+
+class Spectraplex(ConvexSet):
+    """The constraint B = Bᴴ, B ⪰ 0, tr B = trace, for a real or complex square matrix.
+
+    After a solve, ∇objective + trace_dual · I − psd_dual = 0, apart from the multipliers of
+    other constraints.
+    """
+
+    def __init__(self, B: Any, trace: Any = 1.0) -> None:
+        B = _affine("B", B, square=True)
+        self.total = as_setting("trace", trace)
+        super().__init__(B, spectraplex_conditions(B, self.total))
+
+    @property
+    def psd_dual(self) -> Any:
+        """The multiplier of B ⪰ 0."""
+        return self._multiplier(0)
+
+    @property
+    def trace_dual(self) -> Any:
+        """The multiplier of tr B = trace."""
+        return self._multiplier(1)
+
+
+class SizeLimit(cp.Constraint):
+    """A limit on the number of nonzero weights. It is not convex, so plain solves refuse it."""
+
+    def __init__(self, argument: cp.Expression, name: str, limit: Any, *more: Any) -> None:
+        if not isinstance(limit, cp.Expression):
+            limit = as_count(name, limit)
+        self.argument, self._limit_name = argument, name
+        super().__init__([argument, as_setting(name, limit), *more])
+
+    @property
+    def limit(self) -> int:
+        return as_count(self._limit_name, constant(self.args[1]))
+
+    def name(self) -> str:
+        return f"{type(self).__name__}({', '.join(arg.name() for arg in self.args)})"
+
+    def is_dcp(self, dpp: bool = False) -> bool:
+        return False
+
+    is_dgp = is_dqcp = is_dnlp = is_dcp
+
+    def get_data(self) -> None:
+        return None
+
+    def _construct_dual_variables(self, args: Any) -> None:
+        self.dual_variables = [cp.Variable()]
+
+
+class Cardinality(SizeLimit):
+    """The constraint that x has at most k nonzeros, each at least `min_weight`.
+
+    Use it beside `Simplex`. `k` and `min_weight` may be Parameters.
+    """
+
+    def __init__(self, x: Any, k: Any, min_weight: Any = 0.0) -> None:
+        least = as_setting("min_weight", min_weight, zero_ok=True)
+        super().__init__(_affine("x", x, square=False), "k", k, least)
+
+    @property
+    def min_weight(self) -> float:
+        return as_number("min_weight", constant(self.args[2]), zero_ok=True)
+
+    @property
+    def residual(self) -> Array | None:
+        """How far each entry must move: to zero, or up to `min_weight`."""
+        if self.argument.value is None:
+            return None
+        x = constant(self.argument).ravel()
+        x = x[np.argsort(-np.abs(x))]
+        kept = x[: self.limit]
+        short = np.maximum(self.min_weight - kept, 0.0) if self.min_weight else 0 * kept
+        return np.append(np.minimum(short, np.abs(kept)), np.abs(x[self.limit :]))
+
+
+class Rank(SizeLimit):
+    """The constraint rank B ≤ r. Use it beside `Spectraplex`; `r` may be a Parameter."""
+
+    def __init__(self, B: Any, r: Any) -> None:
+        super().__init__(_affine("B", B, square=True), "r", r)
+
+    @property
+    def residual(self) -> Array | None:
+        """The singular values after the r-th."""
+        if self.argument.value is None:
+            return None
+        return np.linalg.svd(constant(self.argument), compute_uv=False)[self.limit :]

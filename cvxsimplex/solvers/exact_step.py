@@ -1,0 +1,107 @@
+"""The convex step for a quadratic loss on vectors, and the proofs that such a loss allows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.model import Model
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.quadratic import is_semidefinite
+from cvxsimplex.core.result import OPTIMAL, USER_LIMIT, Outcome
+from cvxsimplex.solvers import hessian
+from cvxsimplex.solvers.active_set import ActiveSet
+from cvxsimplex.solvers.model_step import ModelStep
+
+_MAX_PROOF_DIM = 2000  # curvature proofs form the whole Hessian
+
+
+class ExactStep(ModelStep):
+    """Steps by the active-set method, which keeps its factor while only linear terms change."""
+
+    description = "active set"
+
+    def __init__(self, model: Model, options: Options, near: Array | None = None) -> None:
+        super().__init__(model, options)
+        self._solver = ActiveSet(model.loss, model.domain, model.limits, near)
+        self._convex_face: Array | None = None  # the last point whose face was found convex
+
+    def adopt(self, model: Model) -> bool:
+        old, new = self.model.loss, model.loss
+        same = new.terms == old.terms and np.array_equal(new.ridge, old.ridge)
+        if not (same and model.limits is self.model.limits and model.domain == self.model.domain):
+            return False
+        self.model, self._convex_face = model, None
+        return True
+
+    def solve(self, at: Array | None) -> Outcome:
+        solver = self._solver
+        x, finished = solver.minimize(self.model.loss.linear + self.model.slope(at), self.options)
+        self.noise = 1e-14 * solver.magnitude
+        status = OPTIMAL if finished else USER_LIMIT
+        return Outcome(x, self._objective(x), status, duals=solver.state())
+
+    def _objective(self, x: Array) -> float:
+        loss = self.model.loss
+        linear = (loss.linear @ x if np.ndim(loss.linear) else 0.0) + loss.constant
+        return self._solver.loss.value(x) + linear + self.model.surcharge(x)
+
+    def shortcut(self) -> Array | None:
+        weight = self.model.squares_weight
+        if weight is None:
+            return None
+        limit = self._solver.descend_face(self.model.loss.linear, weight, leave_saddles=False)
+        self._convex_face = limit
+        return limit
+
+    def escape(self, stationary: Outcome, seed: int) -> Array | None:
+        model, weight, solver = self.model, self.model.squares_weight, self._solver
+        if weight is None:
+            return super().escape(stationary, seed)
+        to_beat = stationary.value - 10 * self.noise
+        if self._convex_face is None or stationary.point[self._convex_face == 0].any():
+            x = solver.descend_face(model.loss.linear, weight, leave_saddles=True)
+            if x is not None and self._objective(x) < to_beat:
+                return x
+        if model.limits is None:
+            total = model.domain.total
+            values = solver.vertex_values(model.loss.linear - total * weight)
+            if values.min() + solver.value_at_zero + model.loss.constant < to_beat:
+                return total * (np.arange(values.size) == values.argmin())
+        return None
+
+    def finish(self, outcome: Outcome) -> Outcome:
+        model, x = self.model, outcome.point
+        value, gradient = model.loss.evaluate(x)
+        value += model.surcharge(x)
+        duals, gap = self._solver.form.multipliers(gradient + model.slope(x), *outcome.duals)
+        outcome = replace(outcome, value=value, duals=duals)
+        weight = model.squares_weight
+        if weight is None:
+            return outcome
+        converged = outcome.status == OPTIMAL
+        if self.is_convex or converged and self._is_global(x, weight):
+            return replace(outcome, bound=value - gap, certified=converged)
+        return self.with_bound(outcome, gap)
+
+    def _is_global(self, x: Array, weight: Array | float) -> bool:
+        """Whether the objective is convex on the plane, or concave on every edge with x a vertex.
+
+        In the second case some vertex is optimal, and `escape` has compared them all.
+        """
+        dim, loss = x.size, self._solver.loss
+        weights = np.broadcast_to(weight, dim)
+        at_vertex = self.model.limits is None and np.count_nonzero(x) == 1
+        if dim == 1 or at_vertex and (self._solver.diagonal <= weights).all():
+            return True
+        may_be_convex = hessian.largest_rank(self.model.loss) >= np.count_nonzero(weights) - 1
+        if dim > _MAX_PROOF_DIM or not (at_vertex or may_be_convex):
+            return False
+        curvature = hessian.whole(loss, dim) - np.diag(2 * weights)
+        along_edges = curvature.diagonal() + curvature.diagonal()[:, None] - 2 * curvature
+        if at_vertex and along_edges.max() <= 0:
+            return True
+        sizes = self._solver.diagonal + 2 * weights
+        pivot = sizes.argmin()
+        on_plane = curvature - curvature[pivot] - curvature[pivot, :, None] + curvature[pivot, pivot]
+        return may_be_convex and is_semidefinite(on_plane, 1e-3 * sizes)

@@ -1,0 +1,120 @@
+"""The Hessian of a quadratic loss on vectors, built only where a solver asks for it."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from cvxsimplex.core.inputs import Array, Matrix, dense
+from cvxsimplex.core.operators import Design
+from cvxsimplex.core.quadratic import Form, LeastSquares, Quadratic, Term
+
+FEW_COLUMNS = 256  # up to here, the whole Gram matrix of a tall design is the cheaper way
+NEAR = 1e-3  # a column this close to y, in squared distance over ‖y‖², signals a shared offset
+
+
+def diagonal(loss: Quadratic, dim: int) -> Array:
+    total = np.full(dim, 2.0) * loss.ridge
+    for weight, term in loss.terms:
+        own = term.matrix.diagonal() if isinstance(term, Form) else term.operator.squared_norms
+        total += (2 * weight) * own
+    return total
+
+
+def whole(loss: Quadratic, dim: int) -> Array:
+    return Hessian(loss).extend(np.arange(dim))
+
+
+def largest_rank(loss: Quadratic) -> float:
+    if np.any(loss.ridge) or any(isinstance(term, Form) for _, term in loss.terms):
+        return np.inf
+    return sum(term.target.size for _, term in loss.terms if isinstance(term, LeastSquares))
+
+
+def prepare(loss: Quadratic, total: float) -> Quadratic:
+    """The same loss on the simplex's plane, in the form that is most accurate and fastest."""
+    terms = tuple((weight, _centred(term, total)) for weight, term in loss.terms)
+    return compress(replace(loss, terms=terms), FEW_COLUMNS)
+
+
+def compress(loss: Quadratic, max_columns: int) -> Quadratic:
+    """Replace tall designs of up to `max_columns` columns by their Gram matrices."""
+    terms = tuple(
+        (w, term.as_form if isinstance(term, LeastSquares) and _tall(term, max_columns) else term)
+        for w, term in loss.terms
+    )
+    return replace(loss, terms=terms)
+
+
+def _tall(term: LeastSquares, max_columns: int) -> bool:
+    matrix = term.operator.matrix  # the size of a sparse one is its number of stored entries
+    return matrix.shape[1] <= max_columns and 2 * matrix.size >= matrix.shape[1] ** 2
+
+
+def _centred(term: Term, total: float) -> Term:
+    if isinstance(term, Form) or sp.issparse(term.operator.matrix):
+        return term
+    tall, target = _tall(term, FEW_COLUMNS), term.target
+    squares = term.as_form.matrix.diagonal() if tall else term.operator.squared_norms
+    if not shares_offset(total * total * squares, total * term.slope_at_zero, target @ target):
+        return term
+    # On the plane Xβ − y = (X − y1ᵀ/total)β, whose Gram matrix has no cancellation.
+    return LeastSquares(Design(term.operator.matrix - target[:, None] / total), 0 * target)
+
+
+def shares_offset(squares: Array, slopes: Array, target_square: float) -> bool:
+    """Whether some column, with these ‖x‖² and −2xᵀy, is far nearer to y than y is to zero."""
+    return bool((squares + slopes).min() < (NEAR - 1) * target_square)
+
+
+class Hessian:
+    """Rows of the Hessian for a growing list of columns, which may repeat."""
+
+    def __init__(self, loss: Quadratic) -> None:
+        self.columns = np.empty(0, dtype=np.intp)
+        self._loss = loss
+        self._kept: list[Matrix] = [None] * len(loss.terms)
+
+    def extend(self, new: Array) -> Array:
+        """Append `new` to the columns, and return the block of their rows and all the columns."""
+        self.columns = np.concatenate([self.columns, new])
+        block = np.zeros((new.size, self.columns.size))
+        for position, (weight, term) in enumerate(self._loss.terms):
+            if isinstance(term, Form):
+                rows = term.matrix[new]
+                self._keep(position, rows)
+                part = rows[:, self.columns]
+            else:
+                rows = term.operator.matrix[:, new].T
+                part = rows @ self._keep(position, rows).T
+            block += (2 * weight) * dense(part)
+        if np.any(self._loss.ridge):
+            add_on_equal(block, new, self.columns, 2 * self._loss.ridge)
+        return block
+
+    def times(self, weights: Array, dim: int) -> Array:
+        """The product of the Hessian with the vector that has these weights on the columns."""
+        total = np.bincount(self.columns, weights, dim) * (2 * self._loss.ridge)
+        for (weight, term), kept in zip(self._loss.terms, self._kept):
+            part = (weights * (2 * weight)) @ kept[: weights.size]
+            total += part if isinstance(term, Form) else term.operator.adjoint(part)
+        return total
+
+    def _keep(self, position: int, rows: Matrix) -> Matrix:
+        kept, end = self._kept[position], self.columns.size
+        start = end - rows.shape[0]
+        if sp.issparse(rows):
+            self._kept[position] = rows if kept is None else sp.vstack([kept, rows], format="csr")
+            return self._kept[position]
+        if kept is None or len(kept) < end:
+            self._kept[position] = np.empty((4 * end, rows.shape[1]))  # untouched pages are free
+            if kept is not None:
+                self._kept[position][:start] = kept[:start]
+        self._kept[position][start:end] = rows
+        return self._kept[position][:end]
+
+
+def add_on_equal(block: Array, rows: Array, columns: Array, entries: Array | float) -> None:
+    """Add to `block` the part of the diagonal matrix of `entries` on these rows and columns."""
+    i, j = np.nonzero(rows[:, None] == columns)
+    block[i, j] += entries[rows[i]] if isinstance(entries, np.ndarray) and entries.ndim else entries

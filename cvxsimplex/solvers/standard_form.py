@@ -1,0 +1,155 @@
+"""The simplex and its limits, in the terms of the active-set kernel."""
+
+import numpy as np
+
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.limits import Limits, Multipliers
+from cvxsimplex.core.result import INFEASIBLE
+from cvxsimplex.solvers import qp_kernel
+
+FEASIBILITY = 1e-11  # relative to a row's largest coefficient
+
+
+class StandardForm:
+    """x = base + unit · (the sum of each entry's segments), with rows @ z = rhs for z in a box.
+
+    The variables z are one slack for each row of the limits, then the segments. An entry has one
+    segment, or two where its holding puts a kink in the cost of trading it.
+    """
+
+    def __init__(self, dim: int, total: float, limits: Limits | None) -> None:
+        self.limits = limits = limits or Limits.none(dim)
+        self.dim, self.base = dim, limits.lower
+        self.unit = 2.0 ** round(np.log2(total))  # a power of two scales without rounding
+        self.n_slacks = slacks = len(limits.rows)
+        self.owner = np.arange(dim)
+        width, rows, used = limits.upper - self.base, limits.rows, limits.rows @ self.base
+        self.cost: Array | float = 0.0
+        spare = total - self.base.sum()
+        if min(width.min(), spare, width.sum() - spare) < -1e-13 * total:
+            raise NoSolution(INFEASIBLE, _explain_bounds(limits, total))
+        width = np.maximum(width, 0.0)
+
+        if not (limits.holdings is None or limits.trade_rows is None or limits.trade_cost is None):
+            kink = limits.holdings - self.base
+            split = np.flatnonzero((kink > 0) & (kink < width))
+            self.owner = np.concatenate([self.owner, split])
+            side = np.concatenate([np.where(kink > 0, -1.0, 1.0), np.ones(split.size)])
+            width = np.concatenate([width, width[split] - kink[split]])
+            width[split] = kink[split]
+            rows = rows[:, self.owner] + side * limits.trade_rows[:, self.owner]
+            used = used + limits.trade_rows @ np.abs(kink)
+            self.cost = side * limits.trade_cost[self.owner]
+
+        self.row_scale = np.abs(rows).max(axis=1)
+        self.row_scale[self.row_scale == 0] = 1.0
+        self.rows = np.zeros((slacks + 1, slacks + width.size))
+        self.rows[0, slacks:] = 1.0
+        self.rows[1:, slacks:] = rows / self.row_scale[:, None]
+        np.fill_diagonal(self.rows[1:], -1.0)
+        self.rhs = np.zeros(slacks + 1)
+        self.rhs[0] = max(spare, 0.0) / self.unit
+        self.lower = np.zeros(slacks + width.size)
+        self.lower[:slacks] = (limits.row_lower - used) / self.row_scale / self.unit
+        self.upper = np.concatenate([(limits.row_upper - used) / self.row_scale, width]) / self.unit
+
+    def point(self, members: Array, z: Array) -> Array:
+        """The x for which the variables `members`, slacks first, are z and the others zero."""
+        owners = self.owner[members[self.n_slacks :] - self.n_slacks]
+        x = np.bincount(owners, z[self.n_slacks :] * self.unit, self.dim)
+        x += self.base
+        return np.minimum(x, self.limits.upper, out=x)
+
+    def slope(self, gradient: Array) -> Array:
+        """The gradient in z, trading costs included, of a function with this gradient in x."""
+        segments = gradient if self.owner.size == self.dim else gradient[self.owner]
+        return np.concatenate([np.zeros(self.n_slacks), (segments + self.cost) * self.unit])
+
+    def feasible_vertex(self, merit: Array, near: Array | None) -> tuple[Array, Array]:
+        """A feasible z and its basis: close to the point `near`, or on the entries of low merit."""
+        slacks = self.n_slacks
+        z = np.zeros(self.lower.size)
+        segments, width = z[slacks:], self.upper[slacks:]
+        if near is not None:
+            wanted = np.maximum(near - self.base, 0.0) / self.unit
+            segments[: self.dim] = np.minimum(wanted, width[: self.dim])
+            rest = (wanted - segments[: self.dim])[self.owner[self.dim :]]
+            segments[self.dim :] = np.minimum(rest, width[self.dim :])
+            segments *= min(1.0, self.rhs[0] / (segments.sum() or 1.0))
+        missing = self.rhs[0] - segments.sum()
+        if missing > 1e-14:
+            costs, room = merit[self.owner], np.minimum(width - segments, missing)
+            order = costs.argmin(keepdims=True)
+            if room[order[0]] < missing:
+                order = np.argsort(costs, kind="stable")
+            filled = np.cumsum(room[order]) - room[order]
+            segments[order] += np.clip(missing - filled, 0.0, room[order])
+            np.minimum(segments, width, out=segments)
+        roomiest = np.where(segments > 0, np.minimum(segments, width - segments), -1.0).argmax()
+        basis = np.append(slacks + roomiest, np.arange(slacks))
+        z[:slacks] = self.rows[1:, slacks:] @ segments
+        if slacks:
+            self._remove_violations(z, basis)
+        return z, basis
+
+    def _remove_violations(self, z: Array, basis: Array) -> None:
+        """Phase one: push each violated slack towards its range, and keep it there once in."""
+        k, slacks = z.size, self.n_slacks
+        scratch = np.empty((qp_kernel.SPARE_ROWS + basis.size, k + 1))
+        n_violated = np.inf
+        while True:
+            low, high = z < self.lower - FEASIBILITY, z > self.upper + FEASIBILITY
+            count = np.count_nonzero(low | high)
+            if count == 0:
+                np.clip(z, self.lower, self.upper, out=z)
+                return
+            if count == n_violated:
+                raise NoSolution(INFEASIBLE, self._explain_rows(low[:slacks], high[:slacks], z))
+            n_violated = count
+            lower = np.where(low, -np.inf, np.where(high, self.upper, self.lower))
+            upper = np.where(high, np.inf, np.where(low, self.lower, self.upper))
+            np.clip(z, lower, upper, out=z)
+            status = qp_kernel.UNFINISHED
+            while status == qp_kernel.UNFINISHED:
+                status, _ = qp_kernel.minimize(
+                    np.zeros((1, 1)), np.zeros(k), high - low.astype(float), self.rows, self.rhs,
+                    lower, upper, z, basis, np.empty(k, dtype=np.intp), 0,
+                    np.empty((min(k, 2 * basis.size + 2),) * 2), scratch, False,
+                )  # fmt: skip
+
+    def _explain_rows(self, low: Array, high: Array, z: Array) -> str:
+        if np.count_nonzero(low | high) > 1:
+            return "No weights meet all the linear constraints together."
+        row = int((low | high).argmax())
+        asked = (self.limits.row_lower if low[row] else self.limits.row_upper)[row]
+        short = ((self.lower if low[row] else self.upper)[row] - z[row]) * self.row_scale[row]
+        return (
+            f"A linear constraint with the limit {abs(asked):.6g} is out of reach: under the "
+            f"other constraints it is missed by {abs(short) * self.unit:.6g}."
+        )
+
+    def multipliers(self, gradient: Array, z: Array, basis: Array) -> tuple[Multipliers, float]:
+        """The multipliers at a solution z with this gradient in x, and their duality gap."""
+        slacks, slope = self.n_slacks, self.slope(gradient)
+        prices = np.linalg.solve(self.rows[:, basis].T, slope[basis])
+        reduced = slope - prices @ self.rows
+        held = np.where(reduced > 0, z == self.lower, z == self.upper)
+        # Every variable lies within rhs[0] of zero, which limits what rounding can hide.
+        gap = float(np.abs(reduced[~held]).sum() * 2 * self.rhs[0])
+        reduced = np.where(held, reduced, 0.0) / self.unit
+
+        first = reduced[slacks : slacks + self.dim]
+        last = first.copy()
+        last[self.owner[self.dim :]] = reduced[slacks + self.dim :]
+        at_bounds = np.maximum(first, 0.0) + np.minimum(last, 0.0)
+        rows = -reduced[:slacks] / self.row_scale
+        return Multipliers(-prices[0] / self.unit, at_bounds, rows), gap
+
+
+def _explain_bounds(limits: Limits, total: float) -> str:
+    if (crossed := np.flatnonzero(limits.lower > limits.upper)).size:
+        return f"The lower bound of entry {crossed[0]} is above its upper bound."
+    if limits.lower.sum() > total:
+        return f"The lower bounds sum to {limits.lower.sum():.6g}, above the total {total:.6g}."
+    return f"The upper bounds sum to {limits.upper.sum():.6g}, under the total {total:.6g}."
