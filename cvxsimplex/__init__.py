@@ -9,3 +9,6 @@ from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex, Spectraplex
 from cvxsimplex.modeling.solve import solve
 from cvxsimplex.arrays import simplex_lstsq
 from cvxsimplex.modeling.path import path
+from cvxsimplex.modeling.dantzig_set import DantzigSet
+from cvxsimplex.selecting import select, cross_validate
+from cvxsimplex.core.result import Selection

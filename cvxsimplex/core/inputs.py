@@ -55,17 +55,21 @@ def _convert(name: str, data: Any, sparse: bool, complex_ok: bool) -> Matrix:
     return data
 
 
+def is_finite(data: Matrix) -> bool:
+    """Whether the sum of squares is finite, which takes one pass and no memory."""
+    flat = np.ravel(data.data if sp.issparse(data) else data, order="K")
+    return math.isfinite(abs(np.vdot(flat, flat)))
+
+
 def require_finite(name: str, data: Matrix) -> None:
     """Raise an error that names the first NaN or infinite entry, if there is one."""
-    entries = data.data if sp.issparse(data) else np.asarray(data)
-    flat = entries.ravel(order="K")
-    if math.isfinite(abs(np.vdot(flat, flat))):
+    if is_finite(data):
         return
     if sp.issparse(data):
         listed = data.tocoo()
         bad = np.transpose(listed.coords)[~np.isfinite(listed.data)]
     else:
-        bad = np.argwhere(~np.isfinite(np.atleast_1d(entries)))
+        bad = np.argwhere(~np.isfinite(np.atleast_1d(data)))
     if not len(bad):
         raise ValueError(f"The squares of {name} overflow; divide the data by a constant.")
     where = ", ".join(map(str, bad[0]))

@@ -34,6 +34,16 @@ class Limits:
             return 0.0
         return float(self.trade_cost @ np.abs(x - self.holdings))
 
+    def with_rows(self, rows: Array, lower: Array, upper: Array) -> "Limits":
+        trades = None if self.trade_rows is None else np.vstack([self.trade_rows, 0 * rows])
+        return replace(
+            self,
+            rows=np.vstack([self.rows, rows]),
+            row_lower=np.append(self.row_lower, lower),
+            row_upper=np.append(self.row_upper, upper),
+            trade_rows=trades,
+        )
+
     def on(self, support: Array, min_weight: float = 0.0) -> "Limits":
         """The limits on the entries in `support`, when all the others are zero."""
         lower = np.maximum(self.lower[support], min_weight)
@@ -61,9 +71,11 @@ class Multipliers:
 
     `reduced` is positive at a lower bound and negative at an upper one; an entry of `rows` is
     positive at the row's upper end and negative at its lower end. On the spectraplex `reduced`
-    is the positive semidefinite multiplier.
+    is the positive semidefinite multiplier. With a gradient ball, the risk's Hessian times `ball`
+    joins the sum.
     """
 
     total: float | Array
     reduced: Array
     rows: Array
+    ball: Array | None = None

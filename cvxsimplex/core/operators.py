@@ -17,6 +17,10 @@ class Operator(Protocol):
 
     def adjoint(self, r: Array) -> Array: ...
 
+    def explicit(self) -> Matrix:
+        """The map as a matrix on `coordinates`, for conic solvers."""
+        ...
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -32,6 +36,9 @@ class Design:
 
     def adjoint(self, r: Array) -> Array:
         return self.matrix.T @ r
+
+    def explicit(self) -> Matrix:
+        return self.matrix
 
     @cached_property
     def squared_norms(self) -> Array:
@@ -53,6 +60,9 @@ class MatrixDesign:
     def adjoint(self, r: Array) -> Array:
         return hermitian_from(self.matrix.T @ r, self.dim)
 
+    def explicit(self) -> Matrix:
+        return self.matrix
+
 
 @dataclass(frozen=True, eq=False)
 class Mixed:
@@ -66,6 +76,9 @@ class Mixed:
 
     def adjoint(self, r: Array) -> Array:
         return self.inner.adjoint(self.matrix.T @ r)
+
+    def explicit(self) -> Matrix:
+        return self.matrix @ self.inner.explicit()
 
 
 def coordinates(x: Array) -> Array:

@@ -31,6 +31,9 @@ class LeastSquares:
         residual = self.operator.forward(x) - self.target
         return float(residual @ residual)
 
+    def on(self, support: Array) -> "LeastSquares":
+        return LeastSquares(Design(self.operator.matrix[:, support]), self.target)
+
     @cached_property
     def slope_at_zero(self) -> Array:
         return self.operator.adjoint(-2 * self.target)
@@ -55,6 +58,14 @@ class Form:
 
     def value(self, x: Array) -> float:
         return float(x @ (Design(self.matrix.T).forward(x) + self.slope_at_zero)) + self.constant
+
+    def on(self, support: Array) -> "Form":
+        matrix = self.matrix[support][:, support]
+        return Form(matrix, _at(self.slope_at_zero, support), self.constant)
+
+
+def _at(entries: Any, support: Array) -> Any:
+    return entries[support] if np.ndim(entries) else entries
 
 
 Term = LeastSquares | Form
@@ -86,6 +97,15 @@ class Quadratic:
 
     def plus_linear(self, slope: Any) -> "Quadratic":
         return replace(self, linear=self.linear + slope)
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.terms and not np.any(self.ridge)
+
+    def on(self, support: Array) -> "Quadratic":
+        """The function of a vector's entries in `support`, when all the others are zero."""
+        terms = tuple((weight, term.on(support)) for weight, term in self.terms)
+        return Quadratic(terms, _at(self.ridge, support), _at(self.linear, support), self.constant)
 
     def _own_value(self, x: Array) -> float:
         return inner(x, self.ridge * x + self.linear) + self.constant

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.path import Path
 
 OPTIMAL = "optimal"
 INACCURATE = "optimal_inaccurate"
@@ -42,6 +43,27 @@ class Result:
     def iterations(self) -> int:
         """The number of outer steps."""
         return len(self.history)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The solution chosen from a path.
+
+    Attributes:
+        index: Its place in the path.
+        value: The parameter's value there.
+        solution: The chosen solution, refitted if that was asked for.
+        scores: The criterion at each place in the path; lower is better, infinite if unsolved.
+        sigma: The noise level that the criterion used, if it used one.
+        path: The path that was chosen from.
+    """
+
+    index: int
+    value: float
+    solution: Array = field(repr=False)
+    scores: Array = field(repr=False)
+    sigma: float | None
+    path: Path = field(repr=False)
 
 
 @dataclass

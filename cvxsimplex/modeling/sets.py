@@ -50,6 +50,8 @@ class ConvexSet(cp.Zero):
     each cone is a slack variable, and that turns into a plain equality when CVXPY copies it.
     """
 
+    total: cp.Expression
+
     def __init__(self, argument: cp.Expression, conditions: list[tuple[str, cp.Expression]]):
         self.argument, self.conditions = argument, conditions
         self.slacks: list[tuple[cp.Variable, cp.Expression]] = []
@@ -68,15 +70,13 @@ class ConvexSet(cp.Zero):
     def name(self) -> str:
         return f"{type(self).__name__}({self.argument.name()})"
 
+    @property
+    def total_value(self) -> float:
+        return as_number("The total of a set", constant(self.total))
+
     def plain(self) -> list[cp.Constraint]:
         """The conditions as ordinary constraints, which solvers handle faster."""
-        return [
-            constraint
-            for cone, expr in self.conditions
-            for constraint in (
-                [cp.PSD(expr), *_symmetry(expr)] if cone == "PSD" else [_PLAIN[cone](expr)]
-            )
-        ]
+        return [_PLAIN[cone](expr) for cone, expr in self.conditions]
 
     @property
     def residual(self) -> Array | None:
@@ -113,12 +113,7 @@ class ConvexSet(cp.Zero):
         return (value + value.conj().T) / 2 if cone == "PSD" else value[()]
 
 
-_PLAIN = {"zero": cp.Zero, "nonneg": cp.NonNeg}
-
-
-def _symmetry(matrix: cp.Expression) -> list[cp.Constraint]:
-    """CVXPY's PSD constraint bears only on the Hermitian part."""
-    return [] if matrix.is_hermitian() or matrix.size == 1 else [matrix == matrix.H]
+_PLAIN = {"zero": cp.Zero, "nonneg": cp.NonNeg, "PSD": cp.PSD}
 
 
 def simplex_conditions(x: cp.Expression, total: Any, axis: int | None) -> list[Any]:

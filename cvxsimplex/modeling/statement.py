@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.inputs import require_finite
+from cvxsimplex.core.inputs import is_finite, require_finite
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.describe import describe
@@ -50,7 +50,11 @@ class Statement:
             cones = {own.conditions[0][0] for own, _ in self.sets if own.argument is variable}
             self.constraints += _attribute_constraints(variable, cones)
         self.hermitian = {v.id for v in self.space.variables if is_hermitian(v)}
-        self.hermitian |= {s.argument.id for s, _ in self.sets if s.conditions[0][0] == "PSD"}
+        for matrix in (own.argument for own, _ in self.sets if own.conditions[0][0] == "PSD"):
+            if isinstance(matrix, cp.Variable):
+                self.hermitian.add(matrix.id)
+            elif not matrix.is_hermitian():  # CVXPY's PSD bears only on the Hermitian part
+                self.constraints.append(matrix == matrix.H)
         self._check_data()
 
     def _check_data(self) -> None:
@@ -60,24 +64,23 @@ class Statement:
         for variable in self.space.variables:
             if variable.size == 0:
                 raise ValueError(f"The variable {variable.name()} is empty; give it an entry.")
-        for root in [self.objective, *self.constraints]:
-            for side in root.args if isinstance(root, cx.Inequality) else [root]:
-                if side is not root and side.is_constant():  # an infinite limit is no limit
-                    if np.isnan(constant(side)).any():
-                        raise ValueError(f"The limit in {describe(root)} contains NaN; fill it.")
-                    continue
-                for node in nodes(side):
-                    if isinstance(node, cp.Constant | cp.Parameter):
-                        _check_leaf(node, root)
+        for root in [self.objective, *self.problem.constraints]:
+            check_data(getattr(root, "loss", getattr(root, "argument", root)))
 
 
-def _check_leaf(leaf: Any, root: Any) -> None:
-    if leaf.size == 0:
-        raise ValueError(f"{describe(root)} holds empty data, of shape {leaf.shape}.")
-    try:
-        require_finite("data", leaf.value)
-    except ValueError:
-        require_finite(f"{describe(leaf)} in {describe(root)}", leaf.value)
+def check_data(root: Any) -> None:
+    """Refuse empty data, NaN, and infinity anywhere but as the limit of an inequality."""
+    for side in root.args if isinstance(root, cx.Inequality) else [root]:
+        if side is not root and side.is_constant():
+            if np.isnan(constant(side)).any():
+                raise ValueError(f"The limit in {describe(root)} contains NaN; fill it.")
+            continue
+        for leaf in nodes(side):
+            if isinstance(leaf, cp.Constant | cp.Parameter):
+                if leaf.size == 0:
+                    raise ValueError(f"{describe(root)} holds empty data, of shape {leaf.shape}.")
+                if not is_finite(leaf.value):
+                    require_finite(f"{describe(leaf)} in {describe(root)}", leaf.value)
 
 
 def nodes(root: Any) -> Iterator[Any]:

@@ -42,7 +42,8 @@ def write_solution(statement: Statement, outcome: Outcome, stats: dict[str, Any]
     _clear_duals(statement.problem)
     for own, place in statement.sets:
         values |= {slack.id: dense(constant(expr)) for slack, expr in own.slacks}
-        own.save_multipliers(duals[place])
+        if all(dual is not None for dual in duals[place]):
+            own.save_multipliers(duals[place])
     by_id = {c.id: dual for c, dual in zip(statement.constraints, duals) if dual is not None}
     value = statement.sign * outcome.value
     _unpack(statement.problem, cx.Solution(outcome.status, value, values, by_id, stats))

@@ -9,8 +9,8 @@ from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.limits import Limits
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.quadratic import Quadratic
-from cvxsimplex.solvers import hessian, qp_kernel
+from cvxsimplex.core.quadratic import Form, Quadratic
+from cvxsimplex.solvers import hessian, lstsq_kernel, qp_kernel
 from cvxsimplex.solvers.standard_form import StandardForm
 
 MAX_SUPPORT = 5000  # the Gram matrix and the factor grow with its square
@@ -29,7 +29,7 @@ class ActiveSet:
         self.form = StandardForm(domain.dim, domain.total, limits)
         self.members = np.empty(0, dtype=np.intp)
         self._domain, self._near = domain, near
-        self._sweeps = 0
+        self._sweeps, self._is_plain = 0, limits is None
         self._pinned = np.flatnonzero(self.form.upper == self.form.lower)
         form, loss = self.form, hessian.prepare(loss, domain.total)
         self.loss = Quadratic(loss.terms, loss.ridge)
@@ -71,6 +71,8 @@ class ActiveSet:
                 self._admit(entering)
             if options.expired:
                 return form.point(self.members, self._z), False
+        if form.n_slacks and not np.abs(self._rows @ self._z - form.rhs).max() < 1e-10:
+            raise Declined("the linear constraints are too nearly dependent for the kernel")
         return form.point(self.members, self._z), True
 
     @property
@@ -99,7 +101,8 @@ class ActiveSet:
         members, z = self.members[local], self._z[local]
         if local.size == slacks + 1:  # only the basis: nothing can move
             return form.point(members, z)
-        gram, owners = self._gram[local[:, None], local], form.owner[members[slacks:] - slacks]
+        gram = self._gram[local, : self.members.size].take(local, axis=1)
+        owners = form.owner[members[slacks:] - slacks]
         hessian.add_on_equal(gram[slacks:, slacks:], owners, owners, -2 * concavity * form.unit**2)
         norms = self._norms[members]
         norms = np.sqrt(2 * norms * norms - gram.diagonal())
@@ -113,9 +116,21 @@ class ActiveSet:
 
     def _begin(self, linear: Array | float) -> None:
         merit = self.vertex_values(linear)
-        z, basis = self.form.feasible_vertex(merit, self._near)
+        near = self._near if self._near is not None else self._compiled_guess(linear)
+        z, basis = self.form.feasible_vertex(merit, near)
         promising = np.argpartition(merit, min(merit.size, qp_kernel.LEAST_BATCH) - 1)
         self._restart(z, basis, promising[: qp_kernel.LEAST_BATCH] + self.form.n_slacks)
+
+    def _compiled_guess(self, linear: Array | float) -> Array | None:
+        """For small least squares, the compiled loop finds the support sooner than our rounds."""
+        if len(self.loss.terms) != 1 or not self._is_plain:
+            return None
+        (weight, term), total = self.loss.terms[0], self._domain.total
+        if isinstance(term, Form) or np.any(self.loss.ridge):
+            return None
+        tilt = np.zeros(self.form.dim) + linear / (2 * weight * total)
+        found = lstsq_kernel.try_small(term.operator.matrix, term.target / total, tilt)
+        return None if found is None else total * found
 
     def _restart(self, z: Array, basis: Array, extra: Array) -> None:
         """Make the working set anew, from the slacks, the variables in use, and `extra`."""

@@ -1,6 +1,7 @@
 """The convex step for a quadratic loss on vectors, and the proofs that such a loss allows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -29,17 +30,20 @@ class ExactStep(ModelStep):
     def adopt(self, model: Model) -> bool:
         old, new = self.model.loss, model.loss
         same = new.terms == old.terms and np.array_equal(new.ridge, old.ridge)
-        if not (same and model.limits is self.model.limits and model.domain == self.model.domain):
+        if not (same and model.has_set_of(self.model)):
             return False
         self.model, self._convex_face = model, None
         return True
 
+    def minimize(self, slope: Array | float) -> Outcome:
+        """Minimise the loss plus ⟨slope, x⟩. The value is the model's objective."""
+        x, finished = self._solver.minimize(self.model.loss.linear + slope, self.options)
+        self.noise = 1e-14 * self._solver.magnitude * (1 + self._solver.form.n_slacks)
+        duals = partial(self._solver.form.multipliers, *self._solver.state())
+        return Outcome(x, self._objective(x), OPTIMAL if finished else USER_LIMIT, duals=duals)
+
     def solve(self, at: Array | None) -> Outcome:
-        solver = self._solver
-        x, finished = solver.minimize(self.model.loss.linear + self.model.slope(at), self.options)
-        self.noise = 1e-14 * solver.magnitude
-        status = OPTIMAL if finished else USER_LIMIT
-        return Outcome(x, self._objective(x), status, duals=solver.state())
+        return self.minimize(self.model.slope(at))
 
     def _objective(self, x: Array) -> float:
         loss = self.model.loss
@@ -63,7 +67,7 @@ class ExactStep(ModelStep):
             x = solver.descend_face(model.loss.linear, weight, leave_saddles=True)
             if x is not None and self._objective(x) < to_beat:
                 return x
-        if model.limits is None:
+        if model.is_plain:
             total = model.domain.total
             values = solver.vertex_values(model.loss.linear - total * weight)
             if values.min() + solver.value_at_zero + model.loss.constant < to_beat:
@@ -72,9 +76,11 @@ class ExactStep(ModelStep):
 
     def finish(self, outcome: Outcome) -> Outcome:
         model, x = self.model, outcome.point
+        if outcome.duals is None:
+            return outcome
         value, gradient = model.loss.evaluate(x)
         value += model.surcharge(x)
-        duals, gap = self._solver.form.multipliers(gradient + model.slope(x), *outcome.duals)
+        duals, gap = outcome.duals(gradient + model.slope(x))
         outcome = replace(outcome, value=value, duals=duals)
         weight = model.squares_weight
         if weight is None:
@@ -91,7 +97,7 @@ class ExactStep(ModelStep):
         """
         dim, loss = x.size, self._solver.loss
         weights = np.broadcast_to(weight, dim)
-        at_vertex = self.model.limits is None and np.count_nonzero(x) == 1
+        at_vertex = self.model.is_plain and np.count_nonzero(x) == 1
         if dim == 1 or at_vertex and (self._solver.diagonal <= weights).all():
             return True
         may_be_convex = hessian.largest_rank(self.model.loss) >= np.count_nonzero(weights) - 1

@@ -25,6 +25,17 @@ def whole(loss: Quadratic, dim: int) -> Array:
     return Hessian(loss).extend(np.arange(dim))
 
 
+def rows(loss: Quadratic, chosen: Array, dim: int) -> Array:
+    block = np.zeros((chosen.size, dim))
+    block[np.arange(chosen.size), chosen] = np.broadcast_to(2 * loss.ridge, dim)[chosen]
+    for weight, term in loss.terms:
+        if isinstance(term, Form):
+            block += (2 * weight) * dense(term.matrix[chosen])
+        else:
+            block += (2 * weight) * dense(term.operator.matrix[:, chosen].T @ term.operator.matrix)
+    return block
+
+
 def largest_rank(loss: Quadratic) -> float:
     if np.any(loss.ridge) or any(isinstance(term, Form) for _, term in loss.terms):
         return np.inf
@@ -72,7 +83,7 @@ class Hessian:
 
     def __init__(self, loss: Quadratic) -> None:
         self.columns = np.empty(0, dtype=np.intp)
-        self._loss = loss
+        self._loss, self._has_ridge = loss, bool(np.any(loss.ridge))
         self._kept: list[Matrix] = [None] * len(loss.terms)
 
     def extend(self, new: Array) -> Array:
@@ -88,13 +99,15 @@ class Hessian:
                 rows = term.operator.matrix[:, new].T
                 part = rows @ self._keep(position, rows).T
             block += (2 * weight) * dense(part)
-        if np.any(self._loss.ridge):
+        if self._has_ridge:
             add_on_equal(block, new, self.columns, 2 * self._loss.ridge)
         return block
 
     def times(self, weights: Array, dim: int) -> Array:
         """The product of the Hessian with the vector that has these weights on the columns."""
-        total = np.bincount(self.columns, weights, dim) * (2 * self._loss.ridge)
+        total = np.zeros(dim)
+        if self._has_ridge:
+            total += np.bincount(self.columns, weights, dim) * (2 * self._loss.ridge)
         for (weight, term), kept in zip(self._loss.terms, self._kept):
             part = (weights * (2 * weight)) @ kept[: weights.size]
             total += part if isinstance(term, Form) else term.operator.adjoint(part)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.inputs import Array, Matrix
 from cvxsimplex.core.jit import kernel
 from cvxsimplex.solvers.hessian import NEAR
 from cvxsimplex.solvers.qp_kernel import (
@@ -14,6 +14,29 @@ from cvxsimplex.solvers.qp_kernel import (
     choose_entering,
     minimize,
 )
+
+
+_MAX_ENTRIES = 2_000_000  # of X, up to which one compiled call is the fastest way, and brief
+
+
+def try_small(X: Matrix, y: Array, tilt: Array | None = None) -> Array | None:
+    """argmin ½‖Xβ − y‖² + tilt · β over the unit simplex, or None if the general solver must do it.
+
+    That is so when X is large or sparse, is not finite, or shares a large offset with y.
+    """
+    if type(X) is not np.ndarray or X.size > _MAX_ENTRIES:
+        return None
+    transposed = X.flags.f_contiguous
+    weights = np.zeros(X.shape[1]) if tilt is None else tilt.copy()
+    data = _one_type(X.T if transposed else X)
+    return weights if _solve_one(data, transposed, _one_type(y), weights) else None
+
+
+def _one_type(array: Array) -> Array:
+    """A contiguous read-only view, so that every input shares one compilation."""
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
 
 
 @kernel
@@ -34,12 +57,8 @@ def _correlate(data: Array, transposed: bool, vector: Array, out: Array) -> None
 
 
 @kernel
-def solve_one(data: Array, transposed: bool, y: Array, out: Array) -> bool:
-    """Write argmin ‖Xβ − y‖ over the simplex to `out`, which is zero on entry.
-
-    Return False where the general solver has to take over: the data is not finite, shares a
-    large offset, or outgrows the working set.
-    """
+def _solve_one(data: Array, transposed: bool, y: Array, out: Array) -> bool:
+    """Replace the tilt in `out` by the solution, and say whether that worked."""
     n, p = y.size, out.size
     vectors = np.zeros((4, p))
     norms, linear, product, reduced = vectors[0], vectors[1], vectors[2], vectors[3]
@@ -53,14 +72,17 @@ def solve_one(data: Array, transposed: bool, y: Array, out: Array) -> bool:
             for j in range(p):
                 norms[j] += data[a, j] * data[a, j]
     _correlate(data, transposed, y, linear)
-    target = 0.0
+    target, lowest = 0.0, np.inf
     for i in range(n):
         target += y[i] * y[i]
     for j in range(p):
         distance = norms[j] - 2 * linear[j] + target
         if not NEAR * target <= distance < np.inf:
             return False
-        reduced[j], norms[j], linear[j] = 1 / (distance + 1e-300), np.sqrt(norms[j]), -linear[j]
+        product[j], norms[j], linear[j] = distance + 2 * out[j], np.sqrt(norms[j]), out[j] - linear[j]
+        lowest, out[j] = min(lowest, product[j]), 0.0
+    for j in range(p):
+        reduced[j] = 1 / (product[j] - lowest + 1e-9 * abs(lowest) + 1e-290)
 
     room = min(p, 4 * n + 8 * LEAST_BATCH)
     columns, gram, factor = np.empty((room, n)), np.empty((room, room)), np.empty((room, room))

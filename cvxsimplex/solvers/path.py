@@ -47,7 +47,7 @@ class Family:
 
     def stop(self, value: float, start: Array | None) -> Stop:
         try:
-            outcome = self.solve(value, start)
+            outcome = self.solve(float(value), start)
         except NoSolution as failure:
             return Stop(value, failure.value, failure.status)
         return Stop(value, outcome.value, outcome.status, outcome.point, *self.view(outcome.point))
@@ -56,7 +56,7 @@ class Family:
         """Solve from the smallest value to the largest, and report in the order given."""
         stops = {}
         for value in progress(np.unique(values), self.name if self.verbose else None):
-            stops[value] = stop = self.stop(float(value), start)
+            stops[value] = stop = self.stop(value, start)
             start = start if stop.point is None else stop.point
         return self._path([stops[value] for value in values])
 

@@ -16,7 +16,7 @@ from cvxsimplex.core.jit import inner_kernel, kernel
 
 SOLVED, UNFINISHED, INDEFINITE = 0, 1, 2
 TOLERANCE = 1e-14  # on reduced gradients, relative to the terms that were summed
-SPARE_ROWS = 7  # `scratch` has these rows, then the tableau; and one column more than x
+SPARE_ROWS = 8  # `scratch` has these rows, then the tableau; and one column more than x
 LEAST_BATCH = 32  # of columns that join a working set together
 _WORK_PER_CALL = 3e8  # operations before Python gets to see Ctrl-C and the clock
 _CURVED, _FLAT, _NEGATIVE = 0, 1, 2
@@ -110,9 +110,41 @@ def _remove(factor: Array, forward: Array, free: Array, size: int, position: int
 
 
 @inner_kernel
+def _ratio_test(
+    lower: Array, upper: Array, x: Array, ghost: Array, moving: Array, direction: Array,
+    size: int, n_basic: int,
+) -> tuple[float, int]:  # fmt: skip
+    """The longest step up to 1 within the bounds, and the place in `moving` of what stops it.
+
+    Variables that are already on a bound are ordered by `ghost`, an infinitesimal offset that
+    moves with each step. So degenerate pivots make progress too, and cannot cycle.
+    """
+    longest = 0.0
+    for a in range(size + n_basic):
+        longest = max(longest, abs(direction[a]))
+    length, blocker, ghost_length = 1.0, -1, np.inf
+    for a in range(size + n_basic):
+        j, speed = moving[a], abs(direction[a])
+        # A basic variable that moves only by rounding would make a singular pivot.
+        if speed > (0.0 if a < size else 1e-11 * longest):
+            room = x[j] - lower[j] if direction[a] < 0 else upper[j] - x[j]
+            if room == 0 or room < 1e-14 and a >= size and n_basic > 1:
+                own = max(-ghost[j] / direction[a], 0.0) + 1e-9 / speed * (a >= size)
+                if own < ghost_length:
+                    length, blocker, ghost_length = 0.0, a, own
+            elif room <= length * speed:
+                length, blocker = room / speed, a
+    if ghost_length < np.inf:
+        for a in range(size + n_basic):
+            ghost[moving[a]] += ghost_length * direction[a]
+        ghost[moving[blocker]] = 0.0
+    return length, blocker
+
+
+@inner_kernel
 def _walk(
     lower: Array, upper: Array, x: Array, tableau: Array, basis: Array, free: Array, size: int,
-    factor: Array, forward: Array, direction: Array, flat: bool,
+    factor: Array, forward: Array, direction: Array, ghost: Array, flat: bool,
 ) -> tuple[int, int]:  # fmt: skip
     """Take Newton steps, fixing each variable that meets a bound, to the minimum of a face.
 
@@ -121,13 +153,11 @@ def _walk(
     steps = 0
     while size > 0:
         steps += 1
-        longest = 0.0
         for a in range(size - 1, -1, -1):
             entries, known, entry = factor[a, a + 1 : size], direction[a + 1 : size], forward[a]
             for b in range(known.size):
                 entry -= entries[b] * known[b]
             direction[a] = entry / factor[a, a]
-            longest = max(longest, abs(direction[a]))
         for i in range(basis.size):
             entry = 0.0
             for a in range(size):
@@ -135,13 +165,7 @@ def _walk(
             direction[size + i] = entry
             free[size + i] = basis[i]
 
-        length, blocker = 1.0, -1
-        for a in range(size + basis.size):
-            j, speed = free[a], abs(direction[a])
-            room = x[j] - lower[j] if direction[a] < 0 else upper[j] - x[j]
-            # A basic variable that moves only by rounding would make a singular pivot.
-            if room <= length * speed and speed > (0.0 if a < size else 1e-12 * longest):
-                length, blocker = room / speed, a
+        length, blocker = _ratio_test(lower, upper, x, ghost, free, direction, size, basis.size)
         for a in range(size + basis.size):
             j = free[a]
             x[j] = min(max(x[j] + length * direction[a], lower[j]), upper[j])
@@ -260,7 +284,8 @@ def minimize(
     """
     k, m = x.size, basis.size
     product, reduced, merit, placed = scratch[0, :k], scratch[1, :k], scratch[2], scratch[3]
-    forward, column, listed, tableau = scratch[4], scratch[5], scratch[6], scratch[SPARE_ROWS:]
+    forward, column, listed, ghost = scratch[4], scratch[5], scratch[6], scratch[7]
+    tableau = scratch[SPARE_ROWS:]
     _eliminate(rows, rhs, basis, tableau, k)
     for i in range(m):
         value = tableau[i, k]
@@ -269,7 +294,7 @@ def minimize(
         x[basis[i]] = min(max(x[basis[i]] + value, lower[basis[i]]), upper[basis[i]])
 
     work, idle, best = 0.0, 0, np.inf
-    while work < _WORK_PER_CALL or idle > 0:
+    while work < _WORK_PER_CALL * (10 if idle else 1):
         for j in range(k):
             product[j] = 0.0
         reach, n_inside = 0.0, 0
@@ -295,7 +320,13 @@ def minimize(
         value += curvature / 2
         idle = 0 if value < best - 1e-15 * shared else idle + 1
         best = min(best, value)
-        tolerance = TOLERANCE * (1 + idle * idle)
+        tolerance = TOLERANCE * (1 + (idle / m) ** 2)
+        if idle == 0:
+            for j in range(k):
+                ghost[j] = 0.0
+            for j in basis:
+                inward = np.sign(upper[j] - lower[j]) * (1 if x[j] - lower[j] < 1e-14 else -1)
+                ghost[j] = inward * (1 + j * 0.618 % 1)
 
         for j in range(k):
             gain = -reduced[j] if x[j] < upper[j] else 0.0
@@ -318,8 +349,6 @@ def minimize(
                 if not lower[j] < x[j] < upper[j]:
                     listed[count] = j
                     count += 1
-                    if idle > m + 10:  # an irregular order breaks degenerate cycles
-                        merit[j] = 1 + (7919 * (j + 1) * idle) % 1009
                 elif shape == _CURVED and (curvature != 0 or merit[j] > 0):
                     free[size] = j
                     shape = _append(
@@ -356,7 +385,8 @@ def minimize(
             return SOLVED, size
         added = size - before
         size, steps = _walk(
-            lower, upper, x, tableau, basis, free, size, factor, forward, column, shape != _CURVED
-        )
+            lower, upper, x, tableau, basis, free, size, factor, forward, column, ghost,
+            shape != _CURVED,
+        )  # fmt: skip
         work += 500 + k * (n_inside + 10 * m) + (added + 2 * steps) * n_inside * n_inside
     return UNFINISHED, size

@@ -129,7 +129,7 @@ class StandardForm:
             f"other constraints it is missed by {abs(short) * self.unit:.6g}."
         )
 
-    def multipliers(self, gradient: Array, z: Array, basis: Array) -> tuple[Multipliers, float]:
+    def multipliers(self, z: Array, basis: Array, gradient: Array) -> tuple[Multipliers, float]:
         """The multipliers at a solution z with this gradient in x, and their duality gap."""
         slacks, slope = self.n_slacks, self.slope(gradient)
         prices = np.linalg.solve(self.rows[:, basis].T, slope[basis])

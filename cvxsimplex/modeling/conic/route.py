@@ -10,6 +10,7 @@ from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import OPTIMAL, Outcome
 from cvxsimplex.modeling.conic.backend import choose_solver
+from cvxsimplex.modeling.conic.peaks import best_piece, peak_pieces
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.conic.step import ConicStep
 from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
@@ -45,5 +46,7 @@ class ConicRoute:
         return replace(outcome, duals=outcome.duals[: program.n_stated])
 
     def _run(self, program: Program, start: Array | None) -> Outcome:
+        if (pieces := peak_pieces(program)) is not None:
+            return best_piece(program, pieces, self.solver, self._options)
         make_step = partial(ConicStep, program, self.solver, self._options)
         return cccp.run(make_step, None if start is None else start / program.units, self._options)

@@ -11,7 +11,7 @@ from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.conic.calculus import Evaluator
 from cvxsimplex.modeling.conic.geometry import Geometry
 from cvxsimplex.modeling.conic.split import Split, rebuilt
-from cvxsimplex.modeling.statement import is_hermitian, nodes, other_attributes
+from cvxsimplex.modeling.statement import nodes, other_attributes
 from cvxsimplex.modeling.reading.terms import exponent
 
 # Atoms with f(s · a, s · b, ...) = s · f(a, b, ...).
@@ -41,7 +41,7 @@ class Scaling:
         hidden = [n for root in roots for n in nodes(root) if cx.is_perspective(n)]
         kept = {v.id for atom in hidden for v in atom.variables()}
         self.units = _infer_units(roots, geometry, kept)
-        self.twins = {v.id: v if v.id in kept else _twin(v) for v in self.space.variables}
+        self.twins = {v.id: v if v.id in kept else _twin(v, geometry) for v in self.space.variables}
         self.twin_space = Coordinates(list(self.twins.values()))
         self.unit_vector = _spread(self.units, self.space)
         rng = np.random.default_rng(0)
@@ -122,10 +122,10 @@ def _times(factor: float, expr: cp.Expression) -> cp.Expression:
     return expr if factor == 1 else factor * expr
 
 
-def _twin(variable: cp.Variable) -> cp.Variable:
+def _twin(variable: cp.Variable, geometry: Geometry) -> cp.Variable:
     """A stand-in whose signs, bounds and cones are left to the statement's constraints."""
     kind = {"complex": variable.is_complex() and not variable.is_imag()}
-    if is_hermitian(variable):
+    if variable.id in geometry.hermitian:
         kind = {"hermitian" if variable.is_complex() else "symmetric": True}
     return cp.Variable(variable.shape, **kind, **other_attributes(variable))
 

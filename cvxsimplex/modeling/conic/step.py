@@ -35,8 +35,8 @@ class ConicStep(Step):
         self.slope = cp.Parameter(program.space.size, value=np.zeros(program.space.size))
         if program.split.concave:
             self.objective = self.objective + self.slope @ program.flat
-        self._inverses = [_Inverse(program, *inverse) for inverse in program.split.inverses]
-        for inverse in self._inverses:
+        self.inverses = [_Inverse(program, *inverse) for inverse in program.split.inverses]
+        for inverse in self.inverses:
             self.objective = self.objective + inverse.cost
             self.extra.append(inverse.constraint)
 
@@ -56,7 +56,7 @@ class ConicStep(Step):
         if self.program.split.concave:
             slope = np.zeros(self.slope.size) if at is None else self.program.slope(at)
             self.slope.save_value(slope)
-        for inverse in self._inverses:
+        for inverse in self.inverses:
             inverse.linearise(at)
 
     def solve(self, at: Array | None) -> Outcome:
@@ -168,9 +168,13 @@ class _Inverse:
 
     def linearise(self, at: Array | None) -> None:
         program = self._program
-        slope, offset, price = np.zeros(program.space.size), 1.0, 1.0
-        if at is not None and (value := program.at(at)(self._below).item()) > 0:
-            slope = program.at(at).gradient(self._below, np.ones(1), program.space)
-            slope = slope * program.units / value
-            offset, price = 1 - slope @ at, self._weight / value / program.size
-        self._slope.value, self._offset.value, self._price.value = slope, offset, price
+        if at is None or not (value := program.at(at)(self._below).item()) > 0:
+            self._slope.value, self._offset.value, self._price.value = 0 * program.units, 1.0, 1.0
+            return
+        slope = program.at(at).gradient(self._below, np.ones(1), program.space) * program.units
+        self.use(slope, value - slope @ at, value)
+
+    def use(self, slope: Array, offset: float, size: float) -> None:
+        """Put slope · point + offset, which is about `size`, in the place of g."""
+        self._slope.value, self._offset.value = slope / size, offset / size
+        self._price.value = self._weight / size / self._program.size

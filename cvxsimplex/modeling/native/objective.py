@@ -71,6 +71,17 @@ class ObjectiveReader:
         concavity = np.maximum(-parts.squares, 0.0)
         return loss, (*parts.penalties, *[NegativeSquares(concavity)] * bool(concavity.any()))
 
+    def convex_quadratic(self, expr: cp.Expression) -> Quadratic:
+        """Read an expression that has to be a convex quadratic everywhere."""
+        terms = summands(expr)
+        for term in terms:
+            if type(term) is Summand and not is_linear(term.atom):
+                raise Declined(f"it has the term {describe(term.atom)}")
+        loss, penalties = self.quadratic(self.read(terms))
+        if penalties:
+            raise Declined("it has a concave term")
+        return loss
+
     def _remembered(self, atom: Any, key: Any, compute: Any) -> Any:
         if (id(atom), key) not in self._memory:
             if self._varying is not None and any(p is self._varying for p in atom.parameters()):
@@ -226,12 +237,10 @@ class ObjectiveReader:
             if self._is_peak(below):
                 parts.peak[0] += weight
                 return True
-            own = self.read(summands(below))
-            if own.terms or np.ndim(own.squares) or np.any(own.linear) or own.constant:
+            own = self.convex_quadratic(below)
+            if own.terms or np.ndim(own.ridge) or np.any(own.linear) or own.constant:
                 return False
-            if own.penalties or own.kinks or own.logs or own.peak.any() or not own.squares > 0:
-                return False
-            parts.inverse_squares += weight / own.squares
+            parts.inverse_squares += weight / own.ridge
             return True
         if self._is_peak(atom) and weights[0] < 0:
             parts.peak[1] -= weights[0]

@@ -9,15 +9,18 @@ import numpy as np
 
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.errors import Declined
-from cvxsimplex.core.inputs import Array, dense
+from cvxsimplex.core.inputs import Array, as_number, dense
 from cvxsimplex.core.limits import Limits, Multipliers
-from cvxsimplex.core.model import Model
+from cvxsimplex.core.model import GradientBall, Model
 from cvxsimplex.core.operators import coordinates
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
 from cvxsimplex.modeling.reading.entrywise import Kink, common_level, read_kink
 from cvxsimplex.modeling.native.objective import ObjectiveReader, Parts
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, read_blocks
+from cvxsimplex.modeling.dantzig_set import DantzigSet
+from cvxsimplex.modeling.reading.linear import constant
+from cvxsimplex.modeling.sets import Simplex
 from cvxsimplex.modeling.statement import Statement, other_attributes
 from cvxsimplex.modeling.reading.terms import summands
 
@@ -45,6 +48,8 @@ class Recogniser:
         self._varying = varying
         self._blocks: dict[int, list[Block]] = {}
         self._set: Model | None = None
+        self._system: LinearSystem | None = None
+        self._level: Array | None = None
 
     def point(self, flat: Array) -> Array:
         return flat
@@ -80,21 +85,43 @@ class Recogniser:
             raise Declined(f"the constraint {describe(constraint)} is not linear")
         return self._blocks[source]
 
+    def own_set(self, kind: Any) -> Any:
+        """The first set of this kind on the variable itself, or None."""
+        own = (s for s, _ in self.statement.sets if s.argument is self.variable)
+        return next((s for s in own if isinstance(s, kind)), None)
+
+    @cached_property
+    def ball_sources(self) -> list[int]:
+        """The places, among the statement's constraints, of a Dantzig set's two gradient limits."""
+        places = [place for own, place in self.statement.sets if isinstance(own, DantzigSet)]
+        if len(places) > 1:
+            raise Declined("there are several Dantzig sets")
+        return [place.stop - back for place in places for back in (2, 1)]
+
+    def ball(self) -> GradientBall | None:
+        if (own := self.own_set(DantzigSet)) is None:
+            return None
+        radius = as_number("lam", constant(own.lam), zero_ok=True)
+        return GradientBall(self.reader.convex_quadratic(own.loss), radius)
+
     def read_set(self) -> Model:
         """The feasible set, as a model without an objective."""
         size, count = self.variable.size, len(self.statement.constraints)
-        blocks = [block for source in range(count) for block in self.blocks(source)]
+        ball, sources = self.ball(), [i for i in range(count) if i not in self.ball_sources]
+        own = self.own_set(Simplex | DantzigSet)
+        if len(sources) == 2 and own is not None and getattr(own, "axis", None) is None:
+            return Model(None, SimplexDomain(size, own.total_value), ball=ball)
+        blocks = [block for source in sources for block in self.blocks(source)]
         self._system = system = LinearSystem(blocks, size)
         found = system.sum_row()
         if found is None or self.variable.is_complex() or self.statement.hermitian:
             raise Declined("the variable is not on a simplex or a spectraplex")
         self._sum_row, total = found
-        return Model(None, SimplexDomain(size, total), limits=self._limits(system, total))
+        return Model(None, SimplexDomain(size, total), (), self._limits(system, total), ball)
 
     def _limits(self, system: LinearSystem, total: float) -> Limits | None:
         size, n_rows = self.variable.size, system.offset.size
         upper = np.where(system.upper >= total, np.inf, system.upper)
-        self._level: Array | None = None
         if n_rows == 1 and not system.lower.any() and (upper == np.inf).all():
             return None
         if n_rows > _MAX_ROWS or n_rows * size > 5e7:
@@ -136,13 +163,27 @@ class Recogniser:
                 trade_rows = 0 * limits.rows if limits.trade_rows is None else limits.trade_rows
                 holdings = np.nan_to_num(level)
                 limits = replace(limits, holdings=holdings, trade_rows=trade_rows, trade_cost=kink.cost[0])
-        if parts.logs or parts.peak.any() or parts.inverse_squares or self.statement.size_limits:
+        if parts.logs or self.statement.size_limits:
             raise Declined("not yet")
-        return replace(model, loss=loss, penalties=penalties, limits=limits)
+        peak = (parts.peak[0], parts.peak[1]) if parts.peak.any() else None
+        if bool(penalties) + bool(peak) + bool(parts.inverse_squares) > 1:
+            raise Declined("an inverse or ℓ∞ norm is mixed with another nonconvex term")
+        return replace(
+            model,
+            loss=loss,
+            penalties=penalties,
+            limits=limits,
+            peak=peak,
+            inverse_squares=parts.inverse_squares,
+        )
 
     def duals(self, multipliers: Multipliers) -> list[Any]:
         """One dual value for each of the statement's constraints."""
-        system = self._system
-        share = multipliers.total / system.matrix[self._sum_row, 0]
-        rows = np.insert(multipliers.rows, self._sum_row, share)
-        return system.duals(self.statement.constraints, multipliers.reduced, rows)
+        system, duals = self._system, [multipliers.reduced, multipliers.total, None, None]
+        if system is not None:
+            share = multipliers.total / system.matrix[self._sum_row, 0]
+            rows = np.insert(multipliers.rows, self._sum_row, share)
+            duals = system.duals(self.statement.constraints, multipliers.reduced, rows)
+        for source, sign in zip(self.ball_sources, (1, -1)):
+            duals[source] = np.maximum(sign * multipliers.ball, 0.0)
+        return duals

@@ -1,0 +1,33 @@
+"""scikit-learn's validation, with frames matched by label."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cvxsimplex.core.inputs import Matrix, rows_like
+
+
+def training_data(estimator: Any, X: Any, y: Any, sparse: bool = True, **checks: Any) -> Any:
+    """X and y in double precision, with a labelled y in the order of X's rows."""
+    y = rows_like(X, "y", y)
+    formats = ["csc"] if sparse else False
+    X, y = validate_data(estimator, X, y, accept_sparse=formats, dtype=float, y_numeric=True, **checks)
+    return sp.csc_array(X) if sp.issparse(X) else X, np.asarray(y, dtype=float)
+
+
+def new_data(estimator: Any, X: Any, sparse: bool = True) -> Matrix:
+    """X for a fitted estimator, with a frame's columns put in the order of the fit."""
+    check_is_fitted(estimator)
+    names = getattr(estimator, "_columns", None)
+    if names is not None and hasattr(X, "columns") and list(X.columns) != names:
+        if len(set(names)) == len(X.columns) and set(X.columns) == set(names):
+            X = X[names]
+    formats = ["csr", "csc"] if sparse else False
+    return validate_data(estimator, X, accept_sparse=formats, dtype=float, reset=False)
+
+
+def remember_columns(estimator: Any, X: Any) -> None:
+    """scikit-learn keeps column labels only when they are strings."""
+    estimator._columns = list(X.columns) if hasattr(X, "columns") else None

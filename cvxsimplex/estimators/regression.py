@@ -1,0 +1,149 @@
+"""Sparse regression on the simplex."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.model_selection import check_cv
+
+from cvxsimplex.core.inputs import (
+    Array,
+    Matrix,
+    as_array,
+    as_choice,
+    as_count,
+    as_number,
+    as_row_weights,
+)
+from cvxsimplex.core.parallel import run_jobs
+from cvxsimplex.estimators.inputs import new_data, remember_columns, training_data
+from cvxsimplex.solvers.fitting import Recipe
+from cvxsimplex.solvers.methods import METHODS
+from cvxsimplex.solvers.regression import Regression
+from cvxsimplex.core.result import Selection
+
+
+class SimplexRegression(RegressorMixin, BaseEstimator):
+    """Least squares with few weights that are nonnegative and sum to one.
+
+    With R(β) = ‖y − Xβ‖² / n, a method proposes supports, the one with the least
+    RIC = R(refit) + 2σ² log(p) · size / n is chosen, and R is minimised on it.
+
+    Args:
+        method: ``"auto"`` pools the supports of ``"threshold"``, ``"weighted_l1"`` and
+            ``"neg_l2"``, and keeps the plain minimiser ``"erm"`` unless the choice promises a
+            lower error. The others are ``"dantzig"``, ``"iht"``, ``"normalized_l1"`` and
+            ``"inv_linf"``.
+        max_nonzeros: A limit on the size. With it, ``"auto"`` and ``"iht"`` give the least-loss
+            fit that they find within the limit, and select no further.
+        sigma: The noise's standard deviation; estimated if None.
+        fit_intercept: Whether to add a free intercept.
+        lam: The method's own parameter (λ, the threshold τ, or the size), as one value or several
+            to choose from. By default a grid comes from the data.
+        refit: Whether to refit on the chosen support, or return the method's own weights.
+        cv: To choose by held-out error in place of RIC: a number of folds, a scikit-learn
+            splitter, or pairs of training and test indices. One pair is a hold-out set.
+        n_jobs: joblib workers for folds and targets. It does not change the answer.
+
+    Attributes:
+        coef_: The weights; of shape (k, p) for k targets.
+        intercept_: The intercept, or 0.
+        support_: The indices of the nonzero weights; for k targets, of those that any uses.
+        sigma_: The noise level, as given or estimated.
+        path_: The `Path` that was chosen from; None for several targets.
+        lam_: The chosen value on that path.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        max_nonzeros: int | None = None,
+        sigma: float | None = None,
+        fit_intercept: bool = False,
+        *,
+        lam: Any = None,
+        refit: bool = True,
+        cv: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method = method
+        self.max_nonzeros = max_nonzeros
+        self.sigma = sigma
+        self.fit_intercept = fit_intercept
+        self.lam = lam
+        self.refit = refit
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to y of shape (n,) or (n, k).
+
+        The scale of `sample_weight` does not matter. Weights that are whole multiples of the
+        least one count as repeated rows, and others as precisions.
+        """
+        recipe = recipe_of(self, ["auto", *METHODS], "max_nonzeros")
+        frame = X
+        X, y = training_data(self, X, y, multi_output=True)
+        weights = None if sample_weight is None else as_row_weights(frame, sample_weight, len(y))
+        splits = [] if self.cv is None else list(check_cv(self.cv).split(X, y))
+        fit_one = partial(_fit_one, recipe, X, weights, bool(self.fit_intercept), splits)
+        if y.ndim == 1:
+            choice = fit_one(self.n_jobs, y)
+            self.coef_, self.sigma_ = choice.solution, choice.sigma
+            self.path_, self.lam_ = choice.path, choice.value
+        else:
+            brief = partial(_fit_briefly, fit_one)
+            coefs, sigmas, lams = zip(*run_jobs(brief, list(y.T), self.n_jobs))
+            self.coef_, self.sigma_, self.lam_ = map(np.array, (coefs, sigmas, lams))
+            self.path_ = None
+        self.support_ = np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
+        self.intercept_ = np.zeros(y.shape[1:])[()]
+        if self.fit_intercept:
+            self.intercept_ = np.average(y - X @ self.coef_.T, axis=0, weights=weights)
+        remember_columns(self, frame)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """X @ coef_ + intercept_. A frame's columns are matched by label."""
+        return new_data(self, X) @ self.coef_.T + self.intercept_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.regressor_tags.poor_score = True  # weights that sum to one cannot fit any slope
+        return tags
+
+
+def recipe_of(estimator: Any, methods: list[str], limit_name: str) -> Recipe:
+    """The checked settings that the estimators on both domains share."""
+    limit, sigma, values = getattr(estimator, limit_name), estimator.sigma, estimator.lam
+    if values is not None:
+        values = np.atleast_1d(as_array("lam", values, (0, 1)))
+        if values.min() < 0:
+            raise ValueError("lam must be nonnegative.")
+    return Recipe(
+        as_choice("method", estimator.method, methods),
+        None if limit is None else as_count(limit_name, limit),
+        None if sigma is None else as_number("sigma", sigma, zero_ok=True),
+        values,
+        bool(estimator.refit),
+    )
+
+
+def _fit_one(
+    recipe: Recipe,
+    X: Matrix,
+    weights: Array | None,
+    intercept: bool,
+    splits: list[Any],
+    n_jobs: int | None,
+    y: Array,
+) -> Selection:
+    folds = [partial(Regression.split, X, y, weights, intercept, *split) for split in splits]
+    return recipe.fit(Regression.of(X, y, weights, intercept), folds, n_jobs)
+
+
+def _fit_briefly(fit_one: Any, y: Array) -> tuple[Array, float, float]:
+    choice = fit_one(1, y)
+    return choice.solution, choice.sigma, choice.value

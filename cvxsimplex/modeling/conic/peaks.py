@@ -1,0 +1,74 @@
+"""Global solutions when the one nonconvex term rewards a maximum: one convex problem a piece."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.inputs import Array, Matrix, dense
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.result import INFEASIBLE, OPTIMAL, USER_LIMIT, Outcome
+from cvxsimplex.modeling.conic.program import Program
+from cvxsimplex.modeling.conic.step import ConicStep
+from cvxsimplex.modeling.reading.affine import read_affine
+from cvxsimplex.modeling.reading.linear import is_linear
+
+_MAX_PIECES = 2000
+
+
+def peak_pieces(program: Program) -> tuple[Matrix, Array] | None:
+    """The rows and offsets of the affine pieces, in scaled units; None if this does not apply."""
+    split = program.split
+    atoms = [term.atom for term in split.concave] + [below for _, below in split.inverses]
+    if len(atoms) != 1 or not isinstance(atoms[0], cp.norm_inf | cp.max) or atoms[0].size > 1:
+        return None
+    argument = atoms[0].args[0]
+    if not is_linear(argument) or argument.is_complex() or argument.size > _MAX_PIECES:
+        return None
+    affine = read_affine(argument, program.space)
+    if affine.rest:
+        return None
+    rows, offsets = sp.csr_array(affine.weights.full(program.space.size)), affine.offset
+    if isinstance(atoms[0], cp.norm_inf):
+        may_be_negative = (rows < 0).sum(axis=1) + abs(rows) @ (program.geometry.system.lower < 0)
+        mirrored = np.flatnonzero(may_be_negative + (offsets < 0))
+        rows, offsets = sp.vstack([rows, -rows[mirrored]]), np.append(offsets, -offsets[mirrored])
+    return sp.csr_array(rows @ sp.diags_array(program.units)), offsets
+
+
+class _PieceStep(ConicStep):
+    piece: tuple[Array, float]
+
+    def linearise(self, at: Array | None) -> None:
+        (row, offset), split = self.piece, self.program.split
+        if split.inverses:
+            self.inverses[0].use(row, offset, np.abs(row).max() + abs(offset) or 1.0)
+        else:
+            self.slope.save_value(split.concave[0].weights[0] * row / self.program.size)
+
+
+def best_piece(program: Program, pieces: tuple[Matrix, Array], solver: str, options: Options) -> Outcome:
+    step = _PieceStep(program, solver, options)
+    step.is_convex = True
+    best, history, status = None, [], OPTIMAL
+    for number, offset in enumerate(pieces[1]):
+        if options.expired and best is not None:
+            status = USER_LIMIT
+            break
+        step.piece = dense(pieces[0][[number]])[0], offset
+        try:
+            outcome = step.solve(None)
+        except NoSolution as failure:
+            if failure.status != INFEASIBLE:  # a piece that cannot be positive is only passed over
+                raise
+            continue
+        status = status if outcome.status == OPTIMAL else outcome.status
+        if best is None or outcome.value < best[0].value - step.noise:
+            best = outcome, step.piece
+            history.append(outcome.value)
+    if best is None:
+        raise NoSolution(INFEASIBLE, "No point meets all the constraints.")
+    step.piece = best[1]
+    return step.finish(replace(best[0], history=history, status=status))

@@ -1,0 +1,102 @@
+"""The Dantzig set, and the gradient of a quadratic expression that it rests on."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.inputs import Array, Matrix, require_memory
+from cvxsimplex.core.operators import coordinates
+from cvxsimplex.core.quadratic import Form, Quadratic
+from cvxsimplex.modeling.measurements import LinearImage
+from cvxsimplex.modeling.native.objective import ObjectiveReader
+from cvxsimplex.modeling.reading.affine import Coordinates
+from cvxsimplex.modeling.sets import ConvexSet, as_setting, simplex_conditions, spectraplex_conditions
+from cvxsimplex.modeling.statement import check_data, is_hermitian
+
+
+class DantzigSet(ConvexSet):
+    """The constraint that x is in the simplex and ‖∇loss(x)‖∞ ≤ lam.
+
+    `loss` is a convex quadratic expression in the variable `x` alone. For a symmetric or
+    Hermitian `x` the set is in the spectraplex, and the norm is the spectral one. `lam` is a
+    nonnegative number or a Parameter. At 0 the set holds the points that minimise the loss
+    without constraints; an empty set is reported with the least `lam` that is feasible.
+    """
+
+    def __init__(self, x: cp.Variable, loss: cp.Expression, lam: Any) -> None:
+        if not isinstance(x, cp.Variable) or x.is_complex() and not is_hermitian(x):
+            raise ValueError("x must be a real Variable, or a symmetric or Hermitian one.")
+        if not isinstance(loss, cp.Expression) or loss.size != 1 or loss.is_complex():
+            raise ValueError("loss must be a real scalar CVXPY expression.")
+        if [variable.id for variable in loss.variables()] != [x.id]:
+            raise ValueError("loss must depend on x, and on no other variable.")
+        self.loss, self.total = loss, cp.Constant(1.0)
+        self.lam = lam = as_setting("lam", lam, zero_ok=True)
+        flat = LossGradient(x, loss)
+        if all(parameter.value is not None for parameter in loss.parameters()):
+            check_data(loss)
+            flat.quadratic()
+        for parameter in loss.parameters():
+            # A product of Parameters makes CVXPY compile again, and so read their new values.
+            flat = flat + 0 * cp.real(cp.sum(parameter) * cp.sum(parameter) + 0j)
+        if is_hermitian(x):
+            entries = flat[::2] + 1j * flat[1::2] if x.is_complex() else flat
+            gradient = cp.reshape(entries, x.shape, order="C")
+            gradient, radius = (gradient + gradient.H) / 2, lam * sp.eye_array(x.shape[0])
+            own = spectraplex_conditions(x, 1.0)
+        else:
+            gradient, radius = cp.reshape(flat, x.shape, order="C"), lam
+            own = simplex_conditions(x, 1.0, None)
+        cone = own[0][0]
+        self.gradient = gradient
+        super().__init__(x, [*own, (cone, radius - gradient), (cone, radius + gradient)])
+
+    @property
+    def nonneg_dual(self) -> Any:
+        """The multiplier of x ≥ 0, or of x ⪰ 0."""
+        return self._multiplier(0)
+
+    @property
+    def sum_dual(self) -> Any:
+        """The multiplier of Σx = 1, or of tr x = 1."""
+        return self._multiplier(1)
+
+    psd_dual, trace_dual = nonneg_dual, sum_dual
+
+    @property
+    def gradient_dual(self) -> Any:
+        """The multiplier of ∇loss ≤ lam, less that of ∇loss ≥ −lam."""
+        return None if self.dual_value is None else self._multiplier(2) - self._multiplier(3)
+
+
+class LossGradient(LinearImage):
+    """The gradient of a quadratic loss, in the variable's real coordinates."""
+
+    def __init__(self, x: cp.Variable, loss: cp.Expression) -> None:
+        self._loss, self._space = loss, Coordinates([x])
+        self._reader = ObjectiveReader(self._space, is_hermitian(x))
+        super().__init__(x, self._space.size)
+
+    def quadratic(self) -> Quadratic:
+        if self._loss.parameters():
+            self._reader = ObjectiveReader(self._space, self._reader.is_matrix)
+        try:
+            return self._reader.convex_quadratic(self._loss)
+        except Declined as reason:
+            raise ValueError(f"loss must be a convex quadratic, but {reason}.") from None
+
+    def image(self, value: Array) -> Array:
+        return coordinates(self.quadratic().gradient(value if self._reader.is_matrix else value.ravel()))
+
+    def explicit(self) -> tuple[Matrix, Array]:
+        loss, x, size = self.quadratic(), self.argument, self._space.size
+        matrix = sp.diags_array(np.broadcast_to(2.0 * loss.ridge, size), format="csc")
+        for weight, term in loss.terms:
+            factor = term.matrix if isinstance(term, Form) else term.operator.explicit()
+            if not sp.issparse(factor):
+                require_memory("The Dantzig set as a matrix", 100.0 * size * size)
+            matrix = matrix + 2 * weight * (factor if isinstance(term, Form) else factor.T @ factor)
+        return matrix, self.image(np.zeros(x.shape, complex if x.is_complex() else float))

@@ -1,0 +1,35 @@
+"""Many small simplex problems that share one Gram matrix."""
+
+import numpy as np
+
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.jit import kernel
+from cvxsimplex.solvers.qp_kernel import SPARE_ROWS, UNFINISHED, minimize
+
+
+@kernel
+def solve_many(gram: Array, norms: Array, linears: Array, uppers: Array, points: Array) -> None:
+    """For each row, descend on ½ xᵀ gram x + linear · x over the unit simplex, in place.
+
+    `uppers` has one row of upper bounds for all, or one for each; a bound is 0 or infinite.
+    A row of `points` that is zero starts from its best vertex.
+    """
+    p = norms.size
+    factor, scratch = np.empty((p, p)), np.empty((SPARE_ROWS + 1, p + 1))
+    ones, zeros, places = np.empty((1, p)), np.zeros(p), np.zeros(p + 1, dtype=np.intp)
+    basis, free, total = places[:1], places[1:], ones[0, :1]
+    for j in range(p):
+        ones[0, j] = 1.0
+    for row in range(len(points)):
+        x, linear, upper = points[row], linears[row], uppers[min(row, len(uppers) - 1)]
+        largest, lowest = 0.0, np.inf
+        for j in range(p):
+            value = gram[j, j] / 2 + linear[j]
+            if x[j] > largest or largest == 0 and value < lowest and upper[j] > 0:
+                basis[0], largest, lowest = j, x[j], value
+        status, size = UNFINISHED, np.intp(0)
+        while status == UNFINISHED:
+            status, size = minimize(
+                gram, norms, linear, ones, total, zeros, upper, x, basis, free, size, factor,
+                scratch, p < 0,
+            )  # fmt: skip
