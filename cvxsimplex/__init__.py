@@ -12,3 +12,4 @@ from cvxsimplex.modeling.path import path
 from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.selecting import select, cross_validate
 from cvxsimplex.core.result import Selection
+from cvxsimplex.modeling.measurements import pauli_expectations, quadratic_measurements

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from cvxsimplex.core.inputs import Array, as_array, as_count, as_hermitian, as_number
 
@@ -67,6 +68,10 @@ class SimplexDomain:
     def compose(self, weights: Array, frame: Any) -> Array:
         return weights
 
+    def factor(self, x: Array) -> tuple[Array, Any]:
+        """`decompose` for a point of the domain; weights of zero may be left out."""
+        return x, None
+
     def spectrum(self, x: Array) -> Array:
         """The weights of a point of the domain, with exact zeros."""
         return x
@@ -108,9 +113,17 @@ class SpectraplexDomain(SimplexDomain):
         matrix = (frame[:, used] * weights[used]) @ frame[:, used].conj().T
         return (matrix + matrix.conj().T) / 2
 
+    def factor(self, x: Array) -> tuple[Array, Any]:
+        # A pivoted Cholesky factor costs m r² where an eigendecomposition costs m³.
+        factorise = scipy.linalg.get_lapack_funcs("pstrf", (x,))
+        lower, order, rank, _ = factorise(x, tol=1e-14 * self.total, lower=True)
+        root = np.tril(lower[:, : max(rank, 1)])[np.argsort(order)]
+        frame, lengths, _ = np.linalg.svd(root, full_matrices=False)
+        return lengths**2, frame
+
     def spectrum(self, x: Array) -> Array:
-        weights = np.linalg.eigvalsh(x)[::-1]
-        return np.where(weights > 1e-10 * self.total, weights, 0.0)
+        weights = self.factor(x)[0]
+        return np.pad(weights[weights > 1e-10 * self.total], (0, self.dim))[: self.dim]
 
     def lowest(self, gradient: Array) -> float:
         return self.total * float(np.linalg.eigvalsh(gradient)[0])

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, Matrix
+from cvxsimplex.core.inputs import Array, Matrix, require_memory
 
 
 class Operator(Protocol):
@@ -62,6 +62,25 @@ class MatrixDesign:
 
     def explicit(self) -> Matrix:
         return self.matrix
+
+
+@dataclass(frozen=True, eq=False)
+class RankOneOperator:
+    """B ↦ xᵢᵀ B xᵢ over the rows of `matrix`."""
+
+    matrix: Array
+
+    def forward(self, x: Array) -> Array:
+        return np.einsum("ij,ij->i", self.matrix @ x, self.matrix)
+
+    def adjoint(self, r: Array) -> Array:
+        product = (self.matrix.T * r) @ self.matrix
+        return (product + product.T) / 2
+
+    def explicit(self) -> Matrix:
+        n, d = self.matrix.shape
+        require_memory("The quadratic measurements as a matrix for a conic solver", 100.0 * n * d * d)
+        return (self.matrix[:, :, None] * self.matrix[:, None, :]).reshape(n, -1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,9 +23,9 @@ class LeastSquares:
     operator: Any
     target: Array
 
-    def evaluate(self, x: Array) -> tuple[float, Array]:
+    def evaluate(self, x: Array, weight: float) -> tuple[float, Array]:
         residual = self.operator.forward(x) - self.target
-        return float(residual @ residual), self.operator.adjoint(2 * residual)
+        return weight * float(residual @ residual), self.operator.adjoint(2 * weight * residual)
 
     def value(self, x: Array) -> float:
         residual = self.operator.forward(x) - self.target
@@ -53,11 +53,13 @@ class Form:
     slope_at_zero: Any = 0.0
     constant: float = 0.0
 
-    def evaluate(self, x: Array) -> tuple[float, Array]:
-        return self.value(x), 2 * Design(self.matrix.T).forward(x) + self.slope_at_zero
+    def evaluate(self, x: Array, weight: float) -> tuple[float, Array]:
+        product = Design(self.matrix.T).forward(x)
+        value = float(x @ (product + self.slope_at_zero)) + self.constant
+        return weight * value, weight * (2 * product + self.slope_at_zero)
 
     def value(self, x: Array) -> float:
-        return float(x @ (Design(self.matrix.T).forward(x) + self.slope_at_zero)) + self.constant
+        return self.evaluate(x, 1.0)[0]
 
     def on(self, support: Array) -> "Form":
         matrix = self.matrix[support][:, support]
@@ -85,12 +87,11 @@ class Quadratic:
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
         """Return the value and the gradient."""
-        value, gradient = self._own_value(x), 2 * self.ridge * x + self.linear
-        for weight, term in self.terms:
-            term_value, term_gradient = term.evaluate(x)
-            value += weight * term_value
-            gradient += weight * term_gradient
-        return value, gradient
+        parts = [term.evaluate(x, weight) for weight, term in self.terms]
+        gradients = [gradient for _, gradient in parts]
+        if self._has_own_part or not parts:
+            gradients.append(2 * self.ridge * x + self.linear)
+        return self._own_value(x) + sum(own for own, _ in parts), sum(gradients[1:], gradients[0])
 
     def gradient(self, x: Array) -> Array:
         return self.evaluate(x)[1]
@@ -108,7 +109,12 @@ class Quadratic:
         return Quadratic(terms, _at(self.ridge, support), _at(self.linear, support), self.constant)
 
     def _own_value(self, x: Array) -> float:
-        return inner(x, self.ridge * x + self.linear) + self.constant
+        varying = inner(x, self.ridge * x + self.linear) if self._has_own_part else 0.0
+        return varying + self.constant
+
+    @cached_property
+    def _has_own_part(self) -> bool:
+        return bool(np.count_nonzero(self.ridge) or np.count_nonzero(self.linear))
 
 
 def mean_squares(operator: Any, target: Array) -> Quadratic:

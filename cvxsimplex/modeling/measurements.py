@@ -5,8 +5,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.inputs import Array, Matrix, dense
+from cvxsimplex.core.inputs import Array, Matrix, as_array, dense
+from cvxsimplex.core.operators import RankOneOperator
+from cvxsimplex.core.pauli import PauliOperator, parse_labels
 from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.sets import as_affine
 
 
 class LinearImage(cx.AffAtom):
@@ -18,21 +21,17 @@ class LinearImage(cx.AffAtom):
 
     is_opaque = True
 
-    def __init__(self, argument: cp.Expression, length: int) -> None:
-        self.argument, self._length = argument, length
+    def __init__(self, argument: cp.Expression, length: int, operator: Any = None) -> None:
+        self.argument, self._length, self.operator = argument, length, operator
         is_complex = argument.is_complex()
         super().__init__(*([cp.real(argument), cp.imag(argument)] if is_complex else [argument]))
 
-    def operator(self, is_complex: bool) -> Any:
-        """The map, with `forward`, `adjoint` and `explicit`."""
-        raise NotImplementedError
-
     def image(self, value: Array) -> Array:
-        return self.operator(self.argument.is_complex()).forward(value)
+        return self.operator.forward((value + value.conj().T) / 2)
 
     def explicit(self) -> tuple[Matrix, Array | float]:
         """The matrix on the argument's coordinates, and the offset."""
-        return self.operator(self.argument.is_complex()).explicit(), 0.0
+        return self.operator.explicit(), 0.0
 
     def numeric(self, values: list[Any]) -> Array:
         parts = [np.asarray(dense(value), float) for value in values]
@@ -65,3 +64,37 @@ class LinearImage(cx.AffAtom):
         return False
 
     is_decr = is_incr
+
+
+class PauliExpectations(LinearImage):
+    @property
+    def sees_phases(self) -> bool:
+        return bool((self.operator.n_y % 2).any())
+
+
+class QuadraticMeasurements(LinearImage):
+    pass
+
+
+def pauli_expectations(B: Any, labels: Any) -> cp.Expression:
+    """The real vector tr(PᵢB), for labels such as ``"XIZ"``. Affine.
+
+    The leftmost letter is the first Kronecker factor; case and spaces do not matter. Only B's
+    Hermitian part counts. On the native route no Pauli matrix is formed.
+    """
+    x_masks, z_masks, n_qubits = parse_labels(labels)
+    B = as_affine("B", B, square=True)
+    if B.shape[0] != 2**n_qubits:
+        raise ValueError(
+            f"Labels of {n_qubits} letters need a matrix of side {2**n_qubits}, not {B.shape[0]}."
+        )
+    operator = PauliOperator(x_masks, z_masks, B.shape[0], B.is_complex())
+    return PauliExpectations(B, x_masks.size, operator)
+
+
+def quadratic_measurements(B: Any, X: Any) -> cp.Expression:
+    """The vector xᵢᵀ B xᵢ over the rows xᵢ of a real matrix X, for a real square B. Affine."""
+    B, X = as_affine("B", B, square=True), as_array("X", X, (2,))
+    if B.is_complex() or X.shape[1] != B.shape[0]:
+        raise ValueError(f"B must be real, with the side {X.shape[1]} of X's rows; it is {B.shape}.")
+    return QuadraticMeasurements(B, len(X), RankOneOperator(X.copy()))

@@ -27,7 +27,7 @@ def as_setting(name: str, value: Any, *, zero_ok: bool = False) -> cp.Expression
     return value if value.ndim == 0 else cp.sum(value)
 
 
-def _affine(name: str, x: Any, *, square: bool) -> cp.Expression:
+def as_affine(name: str, x: Any, *, square: bool) -> cp.Expression:
     x = as_expression(name, x)
     if not x.is_affine():
         raise ValueError(f"{name} must be a variable or an affine expression.")
@@ -134,7 +134,7 @@ class Simplex(ConvexSet):
     """
 
     def __init__(self, x: Any, total: Any = 1.0, axis: int | None = None) -> None:
-        x = _affine("x", x, square=False)
+        x = as_affine("x", x, square=False)
         if axis is not None and axis not in range(-x.ndim, x.ndim):
             raise ValueError(f"axis must be None or an axis of shape {x.shape}, not {axis!r}.")
         self.total = as_setting("total", total)
@@ -160,7 +160,7 @@ class Spectraplex(ConvexSet):
     """
 
     def __init__(self, B: Any, trace: Any = 1.0) -> None:
-        B = _affine("B", B, square=True)
+        B = as_affine("B", B, square=True)
         self.total = as_setting("trace", trace)
         super().__init__(B, spectraplex_conditions(B, self.total))
 
@@ -211,7 +211,7 @@ class Cardinality(SizeLimit):
 
     def __init__(self, x: Any, k: Any, min_weight: Any = 0.0) -> None:
         least = as_setting("min_weight", min_weight, zero_ok=True)
-        super().__init__(_affine("x", x, square=False), "k", k, least)
+        super().__init__(as_affine("x", x, square=False), "k", k, least)
 
     @property
     def min_weight(self) -> float:
@@ -233,7 +233,7 @@ class Rank(SizeLimit):
     """The constraint rank B ≤ r. Use it beside `Spectraplex`; `r` may be a Parameter."""
 
     def __init__(self, B: Any, r: Any) -> None:
-        super().__init__(_affine("B", B, square=True), "r", r)
+        super().__init__(as_affine("B", B, square=True), "r", r)
 
     @property
     def residual(self) -> Array | None:

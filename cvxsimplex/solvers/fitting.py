@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from cvxsimplex.core.domains import onto_simplex
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.path import Path
@@ -19,7 +21,7 @@ Fold = Callable[[], tuple[Regression, Regression]]
 
 def pool(problem: Regression, sigma: float, values: Array | None) -> Path:
     """For each size, the least-risk refit of all that the good methods propose up to that size."""
-    fits = problem.refit(list({problem.key(x): x for x in _proposals(problem)}.values()))
+    fits = _by_support(problem) if problem.refit_keeps_frame else _by_rank(problem)
     sizes = np.array([problem.domain.size(x) for x in fits])
     risks = problem.risks(fits)
 
@@ -31,15 +33,47 @@ def pool(problem: Regression, sigma: float, values: Array | None) -> Path:
     return methods.family(problem, best_within, "size").trace(values)
 
 
-def _proposals(problem: Regression) -> list[Array]:
-    paths = [methods.threshold(problem, 0.0, None)]
-    if problem.refit_keeps_frame:  # otherwise a refit depends on little but the size
-        paths.append(methods.weighted_l1(problem, 0.0, None, count=10))
-        scale = problem.curvature or 1.0
-        paths.append(methods.neg_l2(problem, 0.0, scale * np.geomspace(0.01, 0.5, 6)))
+def _by_support(problem: Regression) -> list[Array]:
+    paths = [
+        methods.threshold(problem, 0.0, None),
+        methods.weighted_l1(problem, 0.0, None, count=10),
+        methods.neg_l2(problem, 0.0, (problem.curvature or 1.0) * np.geomspace(0.01, 0.5, 6)),
+    ]
     if problem.interpolates:
         paths.append(methods.dantzig(problem, 0.0, np.zeros(1)))
-    return [x for path in paths for x in path.solutions[path.sizes > 0]]
+    proposals = {problem.key(x): x for path in paths for x in path.solutions[path.sizes > 0]}
+    return problem.refit(list(proposals.values()))
+
+
+def _by_rank(problem: Any) -> list[Array]:
+    """A matrix's refit depends on little but its rank, so thresholding alone proposes them all.
+
+    Ranks are tried from the last eigenvalue that is far above the noise, until one gains less
+    than it costs. Lower ranks are only truncated.
+    """
+    weights, frame = problem.domain.factor(problem.erm)
+    top, floor = problem.domain.size(problem.erm), selection.first_sigma(problem) ** 2 / problem.n
+    costs = np.diff([problem.price(size) for size in range(top + 1)])
+    clear = max(1, np.count_nonzero(problem.curvature * weights[:top] ** 2 > 4 * costs * floor))
+    clear = 1 if problem.risk.value(problem.erm) <= 1e3 * problem.rounding else clear
+    fits, risk, rank = [], np.inf, 0
+    if clear > 1:
+        for size in methods.size_grid(clear - 1, 8, 0.25):
+            kept = onto_simplex(weights, problem.domain.total, size)
+            fits.append(problem.domain.compose(kept, frame))
+    for size in clear - 1 + methods.size_grid(top - clear + 1, 8, 0.25)[:-1]:
+        fit = problem.refit_rank(problem.erm, size, max_steps=20)
+        before, left = risk, problem.n - problem.domain.freedom(size)
+        risk = problem.risk.value(fit)
+        unit = np.fmin(risk / max(left, 1), floor)
+        if before - risk < 0.7 * unit * (problem.price(size) - problem.price(rank)):
+            fits.append(fit)
+            break
+        fits.append(problem.refit_rank(fit, size))
+        risk, rank = problem.risk.value(fits[-1]), size
+        if risk <= problem.rounding or left <= 0:
+            break
+    return [*fits, problem.erm]
 
 
 @dataclass(frozen=True)
@@ -117,8 +151,9 @@ def is_trustworthy(problem: Regression, choice: Selection) -> bool:
     scores = np.sqrt(np.maximum(-np.diff(path.objectives[first]), 0.0) / steps / unit)
     cuts = np.sqrt(np.diff([problem.price(own) for own in sizes]).clip(0) / steps)
     density = np.exp(-2 * (scores - cuts) ** 2) / np.sqrt(np.pi / 2)
-    search = float(np.sum(steps * cuts * density))
+    search = float(np.sum(steps * cuts * density)) if problem.refit_keeps_frame else 0.0
     if np.isnan(selection.first_sigma(problem)) and search > 2 + domain.freedom(size) / 4:
         return False  # the minimiser interpolates, and there is no clear gap among the scores
     saved = problem.freedom(problem.erm) - domain.freedom(size)
-    return (risk - problem.risk.value(problem.erm)) / unit + 4 * search <= 2.3 * saved
+    lost = (risk - problem.risk.value(problem.erm)) / unit
+    return lost + 4 * search <= 2.3 * max(saved, 0.0) + 1e-6

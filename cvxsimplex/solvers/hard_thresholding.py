@@ -6,19 +6,29 @@ from cvxsimplex.core.domains import Domain
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.solvers import projected_gradient as pg
+from cvxsimplex.solvers.projectors import Projector
 
 
 def hard_threshold(
-    loss: Any, domain: Domain, size: int, start: Array, options: Options, max_steps: int = 2000
+    loss: Any,
+    domain: Domain,
+    size: int,
+    start: Array,
+    options: Options,
+    negligible: float = 0.0,
+    max_steps: int = 2000,
 ) -> Array:
-    """Projected gradient steps on the points with at most `size` nonzero weights."""
+    """Projected gradient steps on the points with at most `size` nonzero weights.
 
-    def project(x: Array) -> Array:
-        return domain.project(x, size)
+    They stop once a step is tiny, or gains less than `negligible` times the value.
+    """
 
     def is_done(now: pg.Iterate) -> bool:
-        return now.moved <= 0.01 * options.tol * domain.total
+        small = now.moved <= 0.01 * options.tol * domain.total
+        return small or now.moved**2 <= negligible * now.value * now.stride
 
-    first = pg.begin(loss.evaluate, project(start))
+    project = Projector(domain, size)
+    first = pg.begin(loss.evaluate, project.restart_at(start))
     last, _ = pg.descend(loss.evaluate, project, first, is_done, options, max_steps)
-    return min(last, first, key=lambda now: now.value).point
+    best = min(last, first, key=lambda now: now.value).point
+    return (best + best.conj().T) / 2

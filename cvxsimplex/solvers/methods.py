@@ -33,9 +33,9 @@ def family(problem: Regression, solve: Callable[[float, Any], Any], name: str) -
     return Family(outcome_at, lambda x: (x, problem.domain.spectrum(x)), blank, name)
 
 
-def size_grid(largest: int, dense_up_to: int) -> Array:
-    """Every size up to a point, and from there steps of about 2%."""
-    count = int(50 * np.log(max(largest / dense_up_to, 1))) + 2
+def size_grid(largest: int, dense_up_to: int, growth: float = 0.02) -> Array:
+    """Every size up to a point, and from there steps of about `growth`."""
+    count = int(np.log(max(largest / dense_up_to, 1)) / growth) + 2
     tail = np.geomspace(min(dense_up_to, largest), largest, count).round().astype(int)
     return np.union1d(np.arange(1, min(dense_up_to, largest) + 1), tail)
 

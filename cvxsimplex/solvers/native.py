@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cvxsimplex.core.domains import SpectraplexDomain
+from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.options import Options
@@ -13,12 +15,15 @@ from cvxsimplex.core.result import Outcome
 from cvxsimplex.solvers import cccp
 from cvxsimplex.solvers.dantzig import DantzigStep
 from cvxsimplex.solvers.exact_step import ExactStep
+from cvxsimplex.solvers.gradient_step import GradientStep
 from cvxsimplex.solvers.inverse_norms import InverseSquaresStep, minimize_peak
 from cvxsimplex.solvers.model_step import ModelStep
 from cvxsimplex.solvers.polytope_step import PolytopeStep
 
 
 def step_type(model: Model) -> Any:
+    if isinstance(model.domain, SpectraplexDomain):
+        return GradientStep
     if model.ball is not None:
         return DantzigStep
     return PolytopeStep if model.limits is not None and model.loss.is_linear else ExactStep
@@ -29,6 +34,13 @@ def make_step(model: Model, options: Options, near: Array | None = None) -> Any:
         convex = make_step(replace(model, inverse_squares=0.0), options, near)
         return InverseSquaresStep(model, convex)
     return step_type(model)(model, options, near)
+
+
+def bounded_by(found: Outcome, relaxed: Outcome, options: Options) -> Outcome:
+    """`found` with the bound of a relaxation, and certified if it meets that bound."""
+    closed = relaxed.certified and found.value - relaxed.value <= options.tol * abs(found.value)
+    history = found.history or [found.value]
+    return replace(found, bound=relaxed.bound, certified=closed, history=history)
 
 
 class NativeSolver:
@@ -42,6 +54,8 @@ class NativeSolver:
     def solve(self, model: Model, start: Array | None = None, finish: bool = True) -> Outcome:
         """Without `finish`, duals and proofs may be left out."""
         self.description = step_type(model).description
+        if model.max_size is not None:
+            return self._within_size(model, model.max_size, start)
         if model.peak is not None:
             self.description += ", for each possible largest entry"
             outcome = minimize_peak(model, self._step_for(replace(model, peak=None)))
@@ -53,9 +67,27 @@ class NativeSolver:
                 ahead = step.shortcut()
                 start = start if ahead is None else ahead
             make = partial(make_step, model, self.options, self._last)
-            outcome = cccp.run(make, start, self.options, step, finish)
+            try:
+                outcome = cccp.run(make, start, self.options, step, finish)
+            except Declined:
+                if not model.is_plain or model.inverse_squares:
+                    raise
+                self.description, self._step = GradientStep.description, None
+                make = partial(GradientStep, model, self.options, self._last)
+                outcome = cccp.run(make, start, self.options, None, finish)
         self._last = outcome.point
         return outcome
+
+    def _within_size(self, model: Model, size: int, start: Array | None) -> Outcome:
+        relaxed = self.solve(replace(model, max_size=None, min_weight=0.0), start)
+        if model.domain.size(relaxed.point) <= size:
+            return relaxed
+        self.description += ", with hard thresholding"
+        rng = np.random.default_rng(self.options.seed)
+        starts = [relaxed.point, *(model.domain.random_point(rng) for _ in range(self.options.starts - 1))]
+        steps = (GradientStep(model, self.options, relaxed.point) for _ in starts)
+        found = [step.finish(step.within_size(size, x)) for step, x in zip(steps, starts)]
+        return bounded_by(min(found, key=lambda own: own.value), relaxed, self.options)
 
     def _step_for(self, model: Model) -> Any:
         if type(self._step) is not step_type(model) or not self._step.adopt(model):

@@ -9,6 +9,7 @@ import numpy as np
 from cvxsimplex.core.domains import inner
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
+from cvxsimplex.solvers.projectors import Projector
 
 Evaluate = Callable[[Array], tuple[float, Array]]
 
@@ -33,7 +34,7 @@ def begin(evaluate: Evaluate, point: Array, stride: float | None = None) -> Iter
 
 def descend(
     evaluate: Evaluate,
-    project: Callable[[Array], Array],
+    project: Projector,
     now: Iterate,
     is_done: Callable[[Iterate], bool],
     options: Options,
@@ -48,8 +49,10 @@ def descend(
     for _ in range(max_steps):
         stride = now.stride
         for _ in range(60):
-            point = project(now.point - stride * now.gradient)
-            move = point - now.point
+            move = now.gradient * -stride
+            move += now.point
+            point = project(move)
+            np.subtract(point, now.point, out=move)
             squared = inner(move, move)
             value, gradient = evaluate(point)
             if value <= max(recent) - 1e-4 * squared / stride + noise + 1e-15 * abs(now.value):
@@ -57,6 +60,7 @@ def descend(
             stride /= 4
         else:
             return now, is_done(Iterate(now.point, now.value, now.gradient, now.stride, 0.0))
+        project.accept()
         bend = inner(move, gradient) - inner(move, now.gradient)
         stride = min(squared / bend, 1e4 * stride) if bend > 0 else stride * (4 if squared else 1)
         now = Iterate(point, value, gradient, stride, np.sqrt(squared))

@@ -37,7 +37,7 @@ class Regression:
         n = y.size if weights is None else _count(weights)
         terms: list[tuple[float, LeastSquares]] = []
         if intercept:
-            means, y, n = X.T @ shares, y - shares @ y, n - 1
+            means, y, n = X.T @ shares, y - shares @ y, max(n - 1, 1)
             if sp.issparse(X):  # centring would fill X in; taking off one square does the same
                 terms.append((-1.0, LeastSquares(Design(means[None]), np.zeros(1))))
             else:

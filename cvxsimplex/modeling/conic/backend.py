@@ -93,4 +93,6 @@ class Backend:
                     f"`solver` to use a free solver. MOSEK said: {error}"
                 ) from error
             raise
+        if self.name == "SCS" and "interrupted" in raw["info"]["status"]:  # SCS catches Ctrl-C
+            raise KeyboardInterrupt
         return chain.invert(raw, inverse)

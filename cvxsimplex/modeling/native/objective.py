@@ -180,9 +180,9 @@ class ObjectiveReader:
         if affine.rest:
             (atom, own), *others = affine.rest
             unmixed = not others and weights.matrix is not None and not weights.matrix.size
-            if not (unmixed and self.is_matrix and getattr(atom, "argument", None) is self.variable):
+            if not (unmixed and self.is_matrix and getattr(atom, "argument", None) is self.variable and atom.operator):
                 raise Declined(f"{describe(atom)} cannot be read as one linear map")
-            weights, operator = own.real(), atom.operator(self.variable.is_complex())
+            weights, operator = own.real(), atom.operator
         if rows.size > 1:
             roots = sp.diags_array(np.sqrt(rows), format="csr")
             weights = Weights(weights.scale, roots if weights.matrix is None else roots @ weights.matrix)

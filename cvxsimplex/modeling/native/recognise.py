@@ -20,20 +20,11 @@ from cvxsimplex.modeling.native.objective import ObjectiveReader, Parts
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, read_blocks
 from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.reading.linear import constant
-from cvxsimplex.modeling.sets import Simplex
-from cvxsimplex.modeling.statement import Statement, other_attributes
+from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex
+from cvxsimplex.modeling.statement import Statement
 from cvxsimplex.modeling.reading.terms import summands
 
 _MAX_ROWS = 2000
-
-
-def recogniser_for(statement: Statement, varying: Any) -> "Recogniser":
-    variables = statement.space.variables
-    if len(variables) != 1:
-        raise Declined(f"the problem has {len(variables)} variables, not one")
-    if attributes := other_attributes(variables[0]):
-        raise Declined(f"the variable has the attribute {next(iter(attributes))}")
-    return Recogniser(statement, varying)
 
 
 class Recogniser:
@@ -61,7 +52,7 @@ class Recogniser:
         """The problem at the Parameters' current values."""
         statement, first = self.statement, self._set is None
         if self._set is None or self._set_moves:
-            self._set = self.read_set()
+            self._set = self._with_size_limit(self.read_set())
         terms = summands(statement.objective, statement.sign)
         parts = self.reader.read(terms)
         model = self.with_objective(self._set, parts)
@@ -84,6 +75,16 @@ class Recogniser:
         if not self._blocks[source]:
             raise Declined(f"the constraint {describe(constraint)} is not linear")
         return self._blocks[source]
+
+    def _with_size_limit(self, model: Model) -> Model:
+        limits = self.statement.size_limits
+        kind = Rank if self.is_matrix else Cardinality
+        if any(not isinstance(own, kind) or own.argument is not self.variable for own in limits):
+            raise Declined("a limit on the size is not on the variable itself")
+        if not limits:
+            return model
+        least = max(getattr(own, "min_weight", 0.0) for own in limits)
+        return replace(model, max_size=min(own.limit for own in limits), min_weight=least)
 
     def own_set(self, kind: Any) -> Any:
         """The first set of this kind on the variable itself, or None."""
@@ -163,7 +164,7 @@ class Recogniser:
                 trade_rows = 0 * limits.rows if limits.trade_rows is None else limits.trade_rows
                 holdings = np.nan_to_num(level)
                 limits = replace(limits, holdings=holdings, trade_rows=trade_rows, trade_cost=kink.cost[0])
-        if parts.logs or self.statement.size_limits:
+        if parts.logs:
             raise Declined("not yet")
         peak = (parts.peak[0], parts.peak[1]) if parts.peak.any() else None
         if bool(penalties) + bool(peak) + bool(parts.inverse_squares) > 1:

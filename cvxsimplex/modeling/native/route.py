@@ -6,11 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import Outcome
-from cvxsimplex.modeling.native.recognise import Recogniser, recogniser_for
-from cvxsimplex.modeling.statement import Statement
+from cvxsimplex.modeling.native.recognise import Recogniser
+from cvxsimplex.modeling.native.matrices import MatrixRecogniser
+from cvxsimplex.modeling.statement import Statement, other_attributes
+
+
+def recogniser_for(statement: Statement, varying: Any) -> Recogniser:
+    variables = statement.space.variables
+    if len(variables) != 1:
+        raise Declined(f"the problem has {len(variables)} variables, not one")
+    if attributes := other_attributes(variables[0]):
+        raise Declined(f"the variable has the attribute {next(iter(attributes))}")
+    if variables[0].id in statement.hermitian:
+        return MatrixRecogniser(statement, varying)
+    return Recogniser(statement, varying)
 
 
 class NativeRoute:

@@ -78,9 +78,9 @@ def read_functional(expr: cp.Expression, row: Array, space: Coordinates) -> tupl
     slope = affine.weights.row()
     for atom, weights in affine.rest:
         variable = getattr(atom, "argument", None)
-        if not isinstance(variable, cp.Variable):
+        if not isinstance(variable, cp.Variable) or atom.operator is None:
             raise Declined(f"{describe(atom)} cannot be read as a matrix")
-        pulled = atom.operator(variable.is_complex()).adjoint(weights.row().real)
+        pulled = atom.operator.adjoint(weights.row().real)
         slope[space.places[variable.id]] += coordinates(pulled)
     return slope, float(affine.offset[0])
 

@@ -85,7 +85,8 @@ def is_linear(expr: cp.Expression) -> bool:
     varying = [not arg.is_constant() for arg in expr.args]
     if isinstance(expr, cx.DivExpression):
         return not varying[1]
-    return sum(varying) == 1 or isinstance(expr, (cx.AddExpression, *_REARRANGING))
+    is_sum = isinstance(expr, (cx.AddExpression, *_REARRANGING)) or hasattr(expr, "is_opaque")
+    return is_sum or sum(varying) == 1
 
 
 def expand(

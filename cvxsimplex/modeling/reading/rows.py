@@ -82,7 +82,7 @@ def _linear_pieces(affine: Affine, space: Coordinates) -> list[tuple[Affine, Arr
 class LinearSystem:
     """lower ≤ z ≤ upper and matrix @ z + offset ≤ 0, with equality in the rows `is_equality`."""
 
-    def __init__(self, blocks: list[Block], size: int) -> None:
+    def __init__(self, blocks: list[Block], size: int, as_rows: bool = False) -> None:
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
         self.blocks = blocks
         self._bounds: list[tuple[Block, Array, Array, Array, Array]] = []
@@ -91,7 +91,7 @@ class LinearSystem:
         for block in blocks:
             weights, offset = block.affine.weights, block.affine.offset
             single, places, slopes = single_entries(weights, offset.size)
-            if block.affine.rest or block.is_equality and size == 1:
+            if as_rows or block.affine.rest or block.is_equality and size == 1:
                 single, places, slopes = single[:0], places[:0], slopes[:0]
             if single.size:
                 levels = -offset[single] / slopes + 0.0

@@ -1,0 +1,75 @@
+"""Count dictionaries from measurements in Pauli bases."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxsimplex.core.inputs import Array, as_number, require_memory
+from cvxsimplex.core.likelihood import Likelihood
+from cvxsimplex.core.pauli import BasisOperator, PauliOperator, parse_labels, walsh_hadamard
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """`table[outcome, basis]`, with the leftmost letter and bit on the first Kronecker factor."""
+
+    bases: BasisOperator
+    table: Array
+
+    @classmethod
+    def read(cls, counts: Any) -> "Counts":
+        """Bases that are spelled twice are added up, and those with no shots are left out."""
+        if not isinstance(counts, Mapping) or not all(hasattr(own, "items") for own in counts.values()):
+            raise ValueError("counts must look like {'XZ': {'01': 512, '10': 488}, ...}.")
+        x_masks, z_masks, n_qubits = parse_labels(counts, "XYZ", "basis label")
+        dim = 2**n_qubits
+        require_memory(f"The table of {len(counts)} bases", 100.0 * dim * len(counts))
+        keys, columns = np.unique(x_masks * dim + z_masks, return_inverse=True)
+        table, outcomes = np.zeros((dim, keys.size)), _Outcomes(n_qubits)
+        for column, (basis, own) in zip(columns, counts.items()):
+            values = list(own.values()) if isinstance(own, Mapping) else list(own)
+            if not all(type(count) is int and count >= 0 for count in values):
+                values = [as_number(f"A count in basis {basis!r}", n, zero_ok=True) for n in values]
+            table[:, column] += np.bincount([outcomes[bits] for bits in own.keys()] or [0], values or [0], dim)  # noqa: SIM118
+        used = table.any(axis=0)
+        if not used.any():
+            raise ValueError("All the counts are zero.")
+        return cls(BasisOperator.of(keys[used] // dim, keys[used] % dim, dim), table[:, used])
+
+    @cached_property
+    def expectations(self) -> tuple[PauliOperator, Array, Array]:
+        """Each Pauli matrix that was measured but I, its pooled mean, and its number of shots."""
+        paulis, dim = self.bases.paulis, len(self.table)
+        keys, places = np.unique(paulis.x_masks * dim + paulis.z_masks, return_inverse=True)
+        sums = np.bincount(places, walsh_hadamard(self.table).ravel())[1:]
+        shots = np.bincount(places, np.tile(self.table.sum(axis=0), dim))[1:]
+        return PauliOperator(keys[1:] // dim, keys[1:] % dim, dim), sums / shots, shots
+
+    @property
+    def are_whole(self) -> bool:
+        return bool(np.allclose(self.table, np.rint(self.table), rtol=0, atol=1e-6))
+
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.bases, self.table.ravel() / self.table.sum())
+
+    def resampled(self, rng: np.random.Generator) -> "Counts":
+        shots = self.table.sum(axis=0)
+        table = rng.multinomial(np.rint(shots).astype(np.int64), (self.table / shots).T).T
+        return replace(self, table=table.astype(float))
+
+
+class _Outcomes(dict):
+    """The number of each bit string, parsed once."""
+
+    def __init__(self, n_qubits: int) -> None:
+        self._n_qubits = n_qubits
+
+    def __missing__(self, key: Any) -> int:
+        bits = "".join(key.split()) if isinstance(key, str) else ""
+        if len(bits) != self._n_qubits or bits.strip("01"):
+            raise ValueError(f"The outcome {key!r} must be a string of {self._n_qubits} bits.")
+        self[key] = int(bits, 2)
+        return self[key]

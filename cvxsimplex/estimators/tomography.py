@@ -1,0 +1,228 @@
+"""Quantum state tomography from Pauli measurements."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from cvxsimplex.core.domains import SpectraplexDomain
+from cvxsimplex.core.errors import LimitWarning, warn
+from cvxsimplex.core.inputs import Array, as_array, as_choice, as_count, as_hermitian, as_number, in_order_of, rows_like
+from cvxsimplex.core.model import Model
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.parallel import run_jobs
+from cvxsimplex.core.pauli import PauliOperator, parse_labels
+from cvxsimplex.core.result import OPTIMAL, Selection
+from cvxsimplex.estimators.counts import Counts
+from cvxsimplex.estimators.regression import recipe_of
+from cvxsimplex.solvers.fitting import Recipe
+from cvxsimplex.solvers.methods import METHODS
+from cvxsimplex.solvers.native import NativeSolver
+from cvxsimplex.solvers.trace_regression import TraceRegression
+
+_METHODS = ["auto", "mle", *(name for name in METHODS if name != "inv_linf")]
+
+
+class StateTomography(BaseEstimator):
+    """A valid density matrix, of low rank where the data supports that.
+
+    The risk is R(B) = ‖y − tr(PᵢB)‖² / n; from counts, each Pauli matrix is weighted by its
+    shots. A rank r is charged σ² (2 · free parameters + 6 r m^(1/3)) / n, for m × m states.
+
+    Args:
+        method: ``"auto"`` refits at each rank, chooses by that criterion, and keeps the plain
+            minimiser ``"erm"`` if the state is mixed. ``"mle"`` maximises the likelihood of
+            counts. The others are those of `SimplexRegression`, applied to eigenvalues.
+        max_rank: A limit on the rank. With it, ``"auto"``, ``"iht"`` and ``"mle"`` give the
+            least-loss fit that they find within the limit, and select no further.
+        sigma: The noise's standard deviation on one expectation. If None, it comes from the
+            shots or is estimated.
+        lam: The method's own parameter, as for `SimplexRegression`.
+        refit: Whether to refit at the chosen rank, or return the method's own matrix.
+
+    Attributes:
+        state_: The density matrix.
+        rank_: Its rank.
+        purity_: tr(state²).
+        sigma_: The noise level.
+        path_: The `Path` that was chosen from; None for ``"mle"``.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        max_rank: int | None = None,
+        sigma: float | None = None,
+        *,
+        lam: Any = None,
+        refit: bool = True,
+    ) -> None:
+        self.method = method
+        self.max_rank = max_rank
+        self.sigma = sigma
+        self.lam = lam
+        self.refit = refit
+
+    def fit(self, labels: Any, expectations: Any) -> Self:
+        """Fit to measured values of tr(PᵢB); the leftmost letter is the first Kronecker factor."""
+        recipe = recipe_of(self, _METHODS, "max_rank")
+        if recipe.method == "mle":
+            raise ValueError("method='mle' needs counts; use fit_counts.")
+        x_masks, z_masks, n_qubits = parse_labels(labels)
+        index = getattr(expectations, "index", None)
+        if hasattr(index, "isin") and index.is_unique and index.isin(list(labels)).all():
+            expectations = in_order_of(type(index)(list(labels)), "expectations", expectations)
+        else:
+            expectations = rows_like(labels, "expectations", expectations)
+        y = as_array("expectations", expectations, (1,), complex_ok=True)
+        if np.abs(y.imag).max() > 1e-6:
+            raise ValueError("Expectations of Pauli matrices are real; these are not Hermitian data.")
+        if y.size != x_masks.size:
+            raise ValueError(f"There are {x_masks.size} labels but {y.size} expectations.")
+        informative = (x_masks | z_masks) > 0  # tr(IB) is 1 for every state
+        if not informative.any():
+            raise ValueError("Every label is the identity, which says nothing about the state.")
+        paulis = PauliOperator(x_masks[informative], z_masks[informative], 2**n_qubits)
+        return self._fit(recipe, _Expectations(paulis, y.real[informative]))
+
+    def fit_counts(self, counts: Any, *, bit_order: str) -> Self:
+        """Fit to ``{basis: {bits: count}}``, such as ``{"XZ": {"01": 512, "10": 488}}``.
+
+        Any set of bases will do, with any numbers of shots. Bit 0 is the eigenvalue +1. Zero
+        counts may be left out, and case and spaces do not matter.
+
+        Args:
+            bit_order: ``"big"`` if qubit 0 is leftmost in bases and bit strings alike, or
+                ``"little"`` if it is rightmost in both, as in Qiskit. `state_` follows the same
+                convention: the leftmost letter is its first Kronecker factor either way.
+        """
+        as_choice("bit_order", bit_order, ["big", "little"])
+        return self._fit(recipe_of(self, _METHODS, "max_rank"), Counts.read(counts))
+
+    def _fit(self, recipe: Recipe, data: "Counts | _Expectations") -> Self:
+        self.state_, self.sigma_, choice = _estimate(recipe, data)
+        self.path_ = choice and choice.path
+        eigenvalues = SpectraplexDomain(len(self.state_)).spectrum(self.state_)
+        self.rank_ = int(np.count_nonzero(eigenvalues))
+        self.purity_ = float(eigenvalues @ eigenvalues)
+        self._recipe, self._data = recipe, data
+        return self
+
+    def predict(self, labels: Any) -> Array:
+        """The fitted state's expectation of each Pauli label."""
+        check_is_fitted(self)
+        x_masks, z_masks, n_qubits = parse_labels(labels)
+        if 2**n_qubits != len(self.state_):
+            raise ValueError(f"The labels must have {len(self.state_).bit_length() - 1} letters.")
+        return PauliOperator(x_masks, z_masks, 2**n_qubits).forward(self.state_)
+
+    def fidelity(self, target: Any) -> float:
+        """(tr √(√σ ρ √σ))² for a density matrix σ, or ⟨ψ|ρ|ψ⟩ for a vector ψ; either is normalised."""
+        check_is_fitted(self)
+        return _fidelity(_root(target, len(self.state_)), self.state_)
+
+    def bootstrap(
+        self,
+        statistic: Any,
+        *,
+        level: float = 0.95,
+        resamples: int = 200,
+        seed: int = 0,
+        n_jobs: int | None = 1,
+        verbose: bool = False,
+    ) -> tuple[float, float]:
+        """A confidence interval, from fits to resampled data with the same settings.
+
+        Counts are redrawn from their observed frequencies; expectations get new noise around the
+        fit. It is the basic interval (the estimate less the quantiles of the resamples' errors),
+        which corrects the bias that the boundary of the spectraplex causes.
+
+        Args:
+            statistic: A target state, for the fidelity to it; ``"purity"``; or a function from a
+                density matrix to a number.
+            n_jobs: joblib workers. It does not change the answer.
+        """
+        check_is_fitted(self)
+        if not 0 < as_number("level", level) < 1:
+            raise ValueError(f"level must be between 0 and 1, not {level!r}.")
+        ends = (-np.inf, np.inf) if callable(statistic) else (0.0, 1.0)
+        if isinstance(statistic, str):
+            as_choice("statistic", statistic, ["purity"])
+            statistic = _purity
+        elif not callable(statistic):
+            statistic = partial(_fidelity, _root(statistic, len(self.state_)))
+        data = self._data
+        if isinstance(data, _Expectations):
+            data = _Expectations(data.paulis, data.paulis.forward(self.state_), self.sigma_)
+        elif not data.are_whole:
+            raise ValueError("The bootstrap needs whole counts, not frequencies.")
+        job = partial(_resample, self._recipe, data, statistic, as_count("seed", seed, least=0))
+        numbers = range(as_count("resamples", resamples, least=2))
+        values = list(run_jobs(job, numbers, n_jobs, "resamples" if verbose else None))
+        estimate = statistic(self.state_)
+        low, high = 2 * estimate - np.quantile(values, [(1 + level) / 2, (1 - level) / 2])
+        low, high = np.clip([min(low, estimate), max(high, estimate)], *ends)
+        return float(low), float(high)
+
+
+@dataclass(frozen=True, eq=False)
+class _Expectations:
+    paulis: PauliOperator
+    values: Array
+    sigma: float = 0.0
+
+    def resampled(self, rng: np.random.Generator) -> "_Expectations":
+        return replace(self, values=self.values + self.sigma * rng.standard_normal(self.values.size))
+
+
+def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any, Selection | None]:
+    if isinstance(data, Counts):
+        paulis, y, shots = data.expectations
+        if recipe.sigma is None and data.are_whole:
+            recipe = replace(recipe, sigma=np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean()))
+        weights = np.sqrt(shots / shots.mean())
+        problem = TraceRegression.on(replace(paulis, scale=weights), weights * y, paulis.dim)
+    else:
+        problem = TraceRegression.on(data.paulis, data.values, data.paulis.dim)
+    if recipe.method == "mle":
+        assert isinstance(data, Counts)
+        model = Model(data.likelihood(), problem.domain, max_size=recipe.max_size)
+        outcome = NativeSolver(Options()).solve(model)
+        if outcome.status != OPTIMAL:
+            warn("The likelihood's maximum was not reached to full accuracy.", LimitWarning)
+        return outcome.point, recipe.sigma, None
+    if recipe.method == "auto":  # an error far below the noise is not worth the time
+        problem = replace(problem, options=Options(tol=1e-5))
+    choice = recipe.fit(problem)
+    return choice.solution, choice.sigma, choice
+
+
+def _resample(recipe: Recipe, data: Any, statistic: Callable[[Array], float], seed: int, number: int) -> float:
+    return statistic(_estimate(recipe, data.resampled(np.random.default_rng([seed, number])))[0])
+
+
+def _root(target: Any, dim: int) -> Array:
+    """A matrix R with RRᴴ equal to the normalised target."""
+    target = as_array("target", target, (1, 2), complex_ok=True)
+    if target.shape not in ((dim,), (dim, 1), (dim, dim)) or not target.any():
+        raise ValueError(f"target must be a nonzero vector of length {dim}, or a {dim}×{dim} matrix.")
+    if target.shape == (dim, dim):
+        values, vectors = np.linalg.eigh(as_hermitian("target", target))
+        if values[0] < -1e-6 * values[-1]:
+            raise ValueError("target has a negative eigenvalue, so it is not a state.")
+        kept = values > 1e-14 * values[-1]
+        target = vectors[:, kept] * np.sqrt(values[kept])
+    return target.reshape(dim, -1) / np.linalg.norm(target)
+
+
+def _fidelity(root: Array, state: Array) -> float:
+    overlaps = np.linalg.eigvalsh(root.conj().T @ state @ root)
+    return min(1.0, float(np.sqrt(overlaps[overlaps > 1e-15]).sum() ** 2))
+
+
+def _purity(state: Array) -> float:
+    return float(np.vdot(state, state).real)

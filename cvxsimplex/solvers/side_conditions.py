@@ -1,0 +1,106 @@
+"""Equalities and the Dantzig condition for gradient methods, as an augmented Lagrangian."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvxsimplex.core.domains import Domain, inner
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.model import Model
+from cvxsimplex.core.quadratic import LeastSquares, Quadratic
+
+
+class Condition:
+    """An affine image of x must lie in a set. `multiplier` is the current estimate of its price."""
+
+    multiplier: Any = 0.0
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+        rng = np.random.default_rng(0)
+        first, second = domain.random_point(rng), domain.random_point(rng)
+        change = self.image(first) - self.image(second)
+        # Dividing by this makes squared violations comparable with squared distances in x.
+        self.stretch = inner(change, change) / (inner(first - second, first - second) or 1.0) or 1.0
+
+    def image(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def pull_back(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def excess(self, image: Array) -> Array:
+        """The image less its projection on the set, which by default is {0}."""
+        return image
+
+    def support(self, y: Array) -> float:
+        """max ⟨y, ·⟩ over the set."""
+        return 0.0
+
+    def price_at(self, x: Array, weight: float) -> Array:
+        """The multiplier that the penalty of this weight implies at x."""
+        own = weight / self.stretch
+        return own * self.excess(self.image(x) + self.multiplier / own)
+
+
+class Equality(Condition):
+    def __init__(self, domain: Domain, measured: LeastSquares) -> None:
+        self._measured = measured
+        super().__init__(domain)
+
+    def image(self, x: Array) -> Array:
+        return self._measured.operator.forward(x) - self._measured.target
+
+    def pull_back(self, y: Array) -> Array:
+        return self._measured.operator.adjoint(y)
+
+
+class Ball(Condition):
+    def __init__(self, domain: Domain, risk: Quadratic, radius: float) -> None:
+        self.risk, self.radius = risk, radius
+        terms = tuple((w, replace(term, target=0 * term.target)) for w, term in risk.terms)  # type: ignore[call-arg,union-attr]
+        self._curvature = Quadratic(terms, risk.ridge)
+        super().__init__(domain)
+
+    def image(self, x: Array) -> Array:
+        return self.risk.gradient(x)
+
+    def pull_back(self, y: Array) -> Array:
+        return self._curvature.gradient(y)
+
+    def excess(self, image: Array) -> Array:
+        if self.radius == 0:
+            return image
+        values, frame = self.domain.decompose(image)
+        return self.domain.compose(values - values.clip(-self.radius, self.radius), frame)
+
+    def support(self, y: Array) -> float:
+        return self.radius * self.nuclear(y) if self.radius else 0.0
+
+    def nuclear(self, y: Array) -> float:
+        return float(np.abs(self.domain.decompose(y)[0]).sum())
+
+
+def conditions_of(model: Model) -> list[Condition]:
+    found: list[Condition] = [Equality(model.domain, own) for own in model.equalities]
+    if model.ball is not None:
+        found.append(Ball(model.domain, model.ball.risk, model.ball.radius))
+    return found
+
+
+def penalty(conditions: list[Condition], weight: float, x: Array) -> tuple[float, Any]:
+    """The augmented Lagrangian's own terms, up to a constant, and their gradient."""
+    value, gradient = 0.0, 0.0
+    for condition in conditions:
+        price = condition.price_at(x, weight)
+        value += inner(price, price) * condition.stretch / (2 * weight)
+        gradient = gradient + condition.pull_back(price)
+    return value, gradient
+
+
+def separation(conditions: list[Condition], x: Array, prices: list[Array]) -> float:
+    """min over the domain of Σ ⟨price, image⟩ − support. If it is positive, nothing is feasible."""
+    slope = sum(condition.pull_back(price) for condition, price in zip(conditions, prices))
+    height = sum(inner(y, own.image(x)) - own.support(y) for own, y in zip(conditions, prices))
+    return height + conditions[0].domain.lowest(slope) - inner(slope, x)
