@@ -13,3 +13,6 @@ from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.selecting import select, cross_validate
 from cvxsimplex.core.result import Selection
 from cvxsimplex.modeling.measurements import pauli_expectations, quadratic_measurements
+from cvxsimplex.arrays import mixed_norm_bounds
+from cvxsimplex.core.mixed_norm import OneSparseDictionary
+from cvxsimplex.modeling.mixed.atom import mixed_norm

@@ -4,7 +4,8 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from cvxsimplex.core.inputs import Array, as_array, require_same_rows, rows_like
+from cvxsimplex.core import mixed_norm
+from cvxsimplex.core.inputs import Array, as_array, as_number, require_same_rows, rows_like
 
 
 @cache
@@ -20,3 +21,16 @@ def simplex_lstsq(X: Any, y: Any) -> Array:
     X = as_array("X", X, (2,), sparse=True, finite=False)
     require_same_rows(X, "y", y)
     return _lstsq().least_squares(X, y)
+
+
+def mixed_norm_bounds(B: Any, gamma: float) -> tuple[float, float]:
+    """Return proved bounds (lower, upper) on the mixed atomic norm of a real matrix.
+
+    The lower is ‖B‖∗ + γ (Σ row norms + Σ column norms) + γ² ‖B‖₁, and the upper is the cost of a
+    decomposition. They meet on rank-one matrices, on direct sums of those, and at γ = 0.
+    """
+    from cvxsimplex.solvers.factored.growth import decompose
+
+    B, gamma = as_array("B", B, (2,)), as_number("gamma", gamma, zero_ok=True)
+    upper = mixed_norm.cost(decompose(B, gamma), gamma)
+    return min(mixed_norm.lower_bound(B, gamma), upper), upper

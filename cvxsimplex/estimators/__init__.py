@@ -1,6 +1,8 @@
 """Estimators that follow scikit-learn's conventions."""
 
+from cvxsimplex.estimators.pca import SparsePCA
+from cvxsimplex.estimators.phase_retrieval import SparsePhaseRetrieval
 from cvxsimplex.estimators.regression import SimplexRegression
 from cvxsimplex.estimators.tomography import StateTomography
 
-__all__ = ["SimplexRegression", "StateTomography"]
+__all__ = ["SimplexRegression", "SparsePCA", "SparsePhaseRetrieval", "StateTomography"]

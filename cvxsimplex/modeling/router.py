@@ -8,6 +8,7 @@ from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import Outcome
 from cvxsimplex.modeling.conic.route import ConicRoute
 from cvxsimplex.modeling.diagnostics import warn_of_real_matrices
+from cvxsimplex.modeling.mixed.route import MixedRoute, find_mixed_norm
 from cvxsimplex.modeling.native.route import NativeRoute
 from cvxsimplex.modeling.statement import Statement
 
@@ -21,8 +22,10 @@ class Router:
     def __init__(self, statement: Statement, options: Options, varying: Any = None) -> None:
         warn_of_real_matrices(statement)
         self._statement, self._options = statement, options
-        self.route: NativeRoute | ConicRoute
-        if options.solver is None:
+        self.route: NativeRoute | ConicRoute | MixedRoute
+        if (atom := find_mixed_norm(statement)) is not None:
+            self.route = MixedRoute(statement, options, atom)
+        elif options.solver is None:
             self.route = NativeRoute(statement, options, varying)
         else:
             self.route = ConicRoute(statement, options, "the solver was named")
@@ -32,7 +35,7 @@ class Router:
         try:
             return self.route.solve(start, finish)
         except Declined as reason:
-            if isinstance(self.route, ConicRoute):
+            if not isinstance(self.route, NativeRoute):
                 raise ValueError(f"The problem cannot be solved: {reason}.") from None
             self.route = ConicRoute(self._statement, self._options, str(reason))
         return self.solve(start, finish)

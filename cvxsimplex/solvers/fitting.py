@@ -115,8 +115,10 @@ class Recipe:
             score_fold = partial(self._score_fold, path.values)
             scores = np.mean(list(run_jobs(score_fold, folds, n_jobs)), axis=0)
         choice = selection.chosen(path, np.where(allowed, scores, np.inf), fits if self.refit else None, sigma)
-        if self.method != "auto" or folds or self.values is not None or is_trustworthy(problem, choice):
+        if self.method != "auto" or folds or self.values is not None or is_trustworthy(problem, choice, self.sigma is None):
             return choice
+        if self.sigma is None:
+            sigma = selection.residual_sigma(problem)
         return replace(selection.chosen(path, risks, None, sigma), scores=scores)
 
     def _score_fold(self, values: Array, fold: Fold) -> Array:
@@ -135,7 +137,7 @@ class Recipe:
         return selection.by_criterion(problem, path, self.sigma, self.refit and self.method == "iht")
 
 
-def is_trustworthy(problem: Regression, choice: Selection) -> bool:
+def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -> bool:
     """Whether the criterion's choice promises a lower error than the risk minimiser.
 
     This compares Mallows' Cp of the two. The choice also pays for having been searched for: a
@@ -152,8 +154,14 @@ def is_trustworthy(problem: Regression, choice: Selection) -> bool:
     cuts = np.sqrt(np.diff([problem.price(own) for own in sizes]).clip(0) / steps)
     density = np.exp(-2 * (scores - cuts) ** 2) / np.sqrt(np.pi / 2)
     search = float(np.sum(steps * cuts * density)) if problem.refit_keeps_frame else 0.0
-    if np.isnan(selection.first_sigma(problem)) and search > 2 + domain.freedom(size) / 4:
-        return False  # the minimiser interpolates, and there is no clear gap among the scores
+    if is_estimated and np.isnan(selection.first_sigma(problem)):
+        # The minimiser interpolates, so σ comes from the choice itself and cannot judge it. Ask for
+        # a clear gap among the scores, and that such data would let the minimiser interpolate.
+        if search > 2 + domain.freedom(size) / 4:
+            return False
+        like = problem.simulated(choice.solution, sigma)
+        if like.n - like.freedom(like.erm) > 0.3 * like.n:
+            return False
     saved = problem.freedom(problem.erm) - domain.freedom(size)
     lost = (risk - problem.risk.value(problem.erm)) / unit
     return lost + 4 * search <= 2.3 * max(saved, 0.0) + 1e-6

@@ -3,15 +3,24 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from cvxsimplex.core.domains import inner
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.solvers.projectors import Projector
 
 Evaluate = Callable[[Array], tuple[float, Array]]
+
+
+class Prox(Protocol):
+    """A projection, or the proximal map of a penalty that `Evaluate` includes in its value."""
+
+    def __call__(self, x: Array, stride: float, /) -> Array: ...
+
+    def accept(self) -> None:
+        """The last result is the point that the steps go on from."""
 
 
 @dataclass
@@ -34,7 +43,7 @@ def begin(evaluate: Evaluate, point: Array, stride: float | None = None) -> Iter
 
 def descend(
     evaluate: Evaluate,
-    project: Projector,
+    project: Prox,
     now: Iterate,
     is_done: Callable[[Iterate], bool],
     options: Options,
@@ -51,7 +60,7 @@ def descend(
         for _ in range(60):
             move = now.gradient * -stride
             move += now.point
-            point = project(move)
+            point = project(move, stride)
             np.subtract(point, now.point, out=move)
             squared = inner(move, move)
             value, gradient = evaluate(point)

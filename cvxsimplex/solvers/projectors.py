@@ -25,7 +25,7 @@ class Projector:
         self.tracks = isinstance(domain, SpectraplexDomain) and domain.dim >= _MIN_DIM
         self.weights, self._trial = np.ones(1), self.frame
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, stride: float = 0.0) -> Array:
         domain = self.domain
         if self.frame is None:
             weights, frame = domain.decompose(x)
@@ -45,7 +45,6 @@ class Projector:
         return root @ root.conj().T
 
     def accept(self) -> None:
-        """The last projection is the point that the steps go on from."""
         self.frame = self._trial
 
     def restart_at(self, x: Array) -> Array:

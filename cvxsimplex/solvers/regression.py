@@ -146,6 +146,14 @@ class Regression:
         exact = self.risk.value(self.erm) <= self.rounding
         return exact and self.n <= min(self.freedom(self.erm) + 1, self.domain.dim - 2, 1000)
 
+    def simulated(self, point: Array, sigma: float) -> "Regression":
+        """The problem with data drawn anew around `point`."""
+        (weight, term), *others = self.risk.terms
+        assert isinstance(term, LeastSquares)
+        noise = np.random.default_rng(0).standard_normal(term.target.size)
+        target = term.operator.forward(point) + sigma * np.sqrt(noise.size / self.n) * noise
+        return replace(self, risk=Quadratic(((weight, replace(term, target=target)), *others)))
+
     def key(self, point: Array) -> Any:
         """Points with equal keys have the same refit."""
         return np.flatnonzero(point).tobytes()

@@ -18,12 +18,16 @@ def refits(problem: Regression, path: Path) -> list[Any]:
     return [found.get(key) for key in keys]
 
 
+def residual_sigma(problem: Regression) -> float:
+    left = max(problem.n - problem.freedom(problem.erm), 1.0)
+    return float(np.sqrt(max(problem.risk.value(problem.erm), 0.0) * problem.n / left))
+
+
 def first_sigma(problem: Regression) -> float:
     """σ from the minimiser's residual, or NaN where that has too few degrees of freedom left."""
     left = problem.n - problem.freedom(problem.erm)
-    if left < min(max(5.0, 0.15 * problem.n), problem.n / 2):
-        return np.nan
-    return float(np.sqrt(max(problem.risk.value(problem.erm), 0.0) * problem.n / max(left, 1e-9)))
+    enough = left >= min(max(5.0, 0.15 * problem.n), problem.n / 2)
+    return residual_sigma(problem) if enough else np.nan
 
 
 def estimate_sigma(problem: Regression, risks: Array, sizes: Array, given: float | None) -> float:

@@ -49,6 +49,7 @@ class Backend:
 
     def __init__(self, name: str, options: Options) -> None:
         self.name, self._options = name, options
+        self.achieved = 1.0  # the last solve's duality gap or residual, whichever is larger
         self._attempts = list(_ATTEMPTS.get(name, [(1e-8, {})]))
 
     @property
@@ -95,4 +96,9 @@ class Backend:
             raise
         if self.name == "SCS" and "interrupted" in raw["info"]["status"]:  # SCS catches Ctrl-C
             raise KeyboardInterrupt
+        self.achieved = self.accuracy
+        if self.name == "CLARABEL":
+            self.achieved = max(abs(raw.obj_val - raw.obj_val_dual), raw.r_prim, raw.r_dual)
+        elif self.name == "SCS":
+            self.achieved = max(raw["info"][key] for key in ("gap", "res_pri", "res_dual"))
         return chain.invert(raw, inverse)

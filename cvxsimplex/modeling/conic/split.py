@@ -39,6 +39,8 @@ def resolve(node: Any) -> Any:
         return cp.Constant(node.value)
     if isinstance(node, cx.indicator):  # its constraints are among the statement's
         return cp.Constant(0.0)
+    if node.args and isinstance(node, cp.Expression) and node.is_constant() and node.parameters():
+        return cp.Constant(node.value)
     if isinstance(node, cp.Problem):
         raise ValueError("partial_optimize is not supported; put its variables in the problem.")
     if getattr(node, "is_opaque", False):

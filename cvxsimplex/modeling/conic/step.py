@@ -70,7 +70,7 @@ class ConicStep(Step):
         return self.outcome(solution)
 
     def outcome(self, solution: cx.Solution) -> Outcome:
-        """The solver's point, clipped to the sets. `duals` keeps the raw point and the duals."""
+        """The solver's point, clipped to the sets. `duals` is (raw point, duals, value's error)."""
         program = self.program
         if solution.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE, cp.USER_LIMIT):
             status = INFEASIBLE if solution.status in _NO_MINIMUM else solution.status
@@ -88,8 +88,9 @@ class ConicStep(Step):
             raise NoSolution(failure, f"{self.backend.name} stopped short of a feasible point.")
         size = max(program.size, program.scaling.objective_size(program.split, program.at(point)))
         self.noise = self.backend.accuracy * size + 1e-15 * abs(value)
+        error = (10 * self.backend.achieved + 1e-13) * size + abs(value - program.objective(raw))
         duals = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
-        return Outcome(point, value, status, duals=(raw, program.user_duals(duals)))
+        return Outcome(point, value, status, duals=(raw, program.user_duals(duals), error))
 
     def _tidy(self, raw: Array) -> Array:
         program = self.program
@@ -106,7 +107,7 @@ class ConicStep(Step):
         return program.geometry.random_point(rng, program.units, spikes=3.0) / program.units
 
     def finish(self, outcome: Outcome) -> Outcome:
-        program, (_, duals) = self.program, outcome.duals
+        program, (_, duals, error) = self.program, outcome.duals
         point, exact = self._polished(outcome)
         value = program.objective(point)
         status = outcome.status if exact or outcome.status != OPTIMAL else INACCURATE
@@ -114,13 +115,13 @@ class ConicStep(Step):
         final = Outcome(point * program.units, value, status, history, duals=duals)
         if not (self.is_convex and status == OPTIMAL):
             return final
-        margin = max(value - outcome.value, 0.0) + 100 * self.noise
-        accurate = self.backend.accuracy <= max(self.options.tol, 1e-8)
-        return replace(final, bound=value - margin, certified=accurate)
+        bound = min(value, outcome.value - error) if np.isfinite(error) else value - 100 * self.noise
+        size = max(abs(value), program.size)
+        return replace(final, bound=bound, certified=value - bound <= self.options.tol * size)
 
     def _polished(self, outcome: Outcome) -> tuple[Array, bool]:
         """The point with the most zeros that is as good and as feasible; True if its rows hold."""
-        program, (raw, duals) = self.program, outcome.duals
+        program, (raw, duals, _) = self.program, outcome.duals
         geometry, units = program.geometry, program.units
         pressure = geometry.system.pressure(duals) * units / program.size
         allowed = max(program.violation(raw), 100 * self.backend.accuracy)

@@ -37,9 +37,9 @@ class QuadraticForm(Summand):
     is_declared_psd: bool = False
 
 
-def summands(expr: cp.Expression, sign: float = 1.0) -> list[Summand]:
+def summands(expr: cp.Expression, sign: float = 1.0, stop: Any = None) -> list[Summand]:
     """The terms of sign · expr, at the Parameters' current values. Affine parts stay whole."""
-    leaves = expand(expr, Weights(sign), stop=is_linear)
+    leaves = expand(expr, Weights(sign), lambda part: is_linear(part) or stop and stop(part))
     return [classify(leaf, weights) for leaf, weights in leaves]
 
 

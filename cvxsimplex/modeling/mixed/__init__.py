@@ -1,0 +1,1 @@
+"""The mixed atomic norm in CVXPY problems."""

@@ -1,0 +1,1 @@
+"""Problems with the mixed atomic norm, solved on factors."""
