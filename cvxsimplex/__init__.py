@@ -1,18 +1,46 @@
 """Sparse weights that sum to one, and low-rank matrices of trace one, in CVXPY."""
 
+from cvxsimplex.arrays import mixed_norm_bounds, mixture_weights, simplex_lstsq
 from cvxsimplex.core.domains import project_simplex, project_spectraplex
 from cvxsimplex.core.errors import LimitWarning, ModelWarning
+from cvxsimplex.core.mixed_norm import OneSparseDictionary
 from cvxsimplex.core.path import Path
-from cvxsimplex.core.result import Result
+from cvxsimplex.core.result import Result, Selection
 from cvxsimplex.modeling.atoms import inv_l2, inv_linf, neg_l2, weighted_l1
+from cvxsimplex.modeling.dantzig_set import DantzigSet
+from cvxsimplex.modeling.measurements import pauli_expectations, quadratic_measurements
+from cvxsimplex.modeling.mixed.atom import mixed_norm
+from cvxsimplex.modeling.path import path
 from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex, Spectraplex
 from cvxsimplex.modeling.solve import solve
-from cvxsimplex.arrays import simplex_lstsq
-from cvxsimplex.modeling.path import path
-from cvxsimplex.modeling.dantzig_set import DantzigSet
-from cvxsimplex.selecting import select, cross_validate
-from cvxsimplex.core.result import Selection
-from cvxsimplex.modeling.measurements import pauli_expectations, quadratic_measurements
-from cvxsimplex.arrays import mixed_norm_bounds
-from cvxsimplex.core.mixed_norm import OneSparseDictionary
-from cvxsimplex.modeling.mixed.atom import mixed_norm
+from cvxsimplex.selecting import cross_validate, select
+
+__all__ = [
+    "Cardinality",
+    "DantzigSet",
+    "LimitWarning",
+    "ModelWarning",
+    "OneSparseDictionary",
+    "Path",
+    "Rank",
+    "Result",
+    "Selection",
+    "Simplex",
+    "Spectraplex",
+    "cross_validate",
+    "inv_l2",
+    "inv_linf",
+    "mixed_norm",
+    "mixed_norm_bounds",
+    "mixture_weights",
+    "neg_l2",
+    "path",
+    "pauli_expectations",
+    "project_simplex",
+    "project_spectraplex",
+    "quadratic_measurements",
+    "select",
+    "simplex_lstsq",
+    "solve",
+    "weighted_l1",
+]

@@ -4,8 +4,21 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
+
 from cvxsimplex.core import mixed_norm
-from cvxsimplex.core.inputs import Array, as_array, as_number, require_same_rows, rows_like
+from cvxsimplex.core.errors import LimitWarning, warn
+from cvxsimplex.core.inputs import (
+    Array,
+    as_array,
+    as_count,
+    as_number,
+    as_row_weights,
+    require_same_rows,
+    rows_like,
+)
+from cvxsimplex.core.options import Options
 
 
 @cache
@@ -15,12 +28,71 @@ def _lstsq() -> ModuleType:
     return lstsq
 
 
-def simplex_lstsq(X: Any, y: Any) -> Array:
-    """Return argmin ‖Xβ − y‖₂ over β ≥ 0 with Σβ = 1, with exact zeros off its support."""
-    y = as_array("y", rows_like(X, "y", y), (1, 2), finite=False)
+def simplex_lstsq(
+    X: Any,
+    y: Any,
+    *,
+    penalty: float = 0.0,
+    max_nonzeros: int | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Array:
+    """Return argmin ‖Xβ − y‖₂² / n − penalty · ‖β‖₂² over β ≥ 0 with Σβ = 1.
+
+    The result has exact zeros off its support. A y of shape (n,) gives (p,), and (n, k) gives
+    (p, k). Many columns share one Gram matrix and are read in chunks, so a memory-mapped y stays
+    on disk. X may be sparse. The rows of a labelled y are matched to those of a labelled X.
+
+    Args:
+        penalty: The weight of the negative ℓ₂ penalty. With it the minimum is a local one.
+        max_nonzeros: A limit on the nonzeros of each solution, met by a local search.
+        n_jobs: joblib workers for the chunks. It does not change the answer.
+        verbose: Whether to show a progress bar over the chunks.
+    """
+    if type(y) is not np.ndarray:
+        y = rows_like(X, "y", y)
+    is_lazy = isinstance(y, np.ndarray) or sp.issparse(y)
+    if is_lazy and y.ndim == 2 and 0 not in y.shape:
+        y = sp.csc_array(y) if sp.issparse(y) else y
+    else:
+        y = as_array("y", y, (1, 2), finite=False)
     X = as_array("X", X, (2,), sparse=True, finite=False)
     require_same_rows(X, "y", y)
-    return _lstsq().least_squares(X, y)
+    penalty = 0.0 if type(penalty) is float and not penalty else as_number("penalty", penalty, zero_ok=True)
+    limit = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
+    if y.ndim == 1:
+        return _lstsq().one_target(X, penalty, limit, y)
+    return _lstsq().many_targets(X, penalty, limit, y, Options(n_jobs=n_jobs, verbose=verbose))
+
+
+def mixture_weights(
+    likelihoods: Any, sample_weight: Any = None, *, log: bool = False, tol: float = 1e-7
+) -> Array:
+    """Return argmax Σᵢ sᵢ log(Σⱼ Lᵢⱼ wⱼ) over w ≥ 0 with Σw = 1, with exact zeros.
+
+    It stops when maxⱼ Σᵢ sᵢ Lᵢⱼ / (Lw)ᵢ − 1 ≤ tol, for sᵢ scaled to sum to one. That gap bounds
+    how far the mean log-likelihood is from its maximum.
+
+    Args:
+        likelihoods: L, of shape (n, p), dense or sparse. The scale of a row does not matter.
+        sample_weight: The nonnegative row weights s; equal by default.
+        log: Whether `likelihoods` holds logarithms, in which −∞ stands for zero.
+    """
+    from cvxsimplex.solvers.mixture import MixtureSolver, checked_rows
+
+    if log and sp.issparse(likelihoods):
+        raise ValueError("Log-likelihoods must be dense: an entry left out could mean 0 or −∞.")
+    L = as_array("likelihoods", likelihoods, (2,), sparse=True, finite=False)
+    weights = as_row_weights(likelihoods, 1.0 if sample_weight is None else sample_weight, L.shape[0])
+    if log:
+        with np.errstate(invalid="ignore"):
+            L = L - np.maximum(L.max(axis=1, keepdims=True), -1e308)
+        np.exp(L, out=L)
+    solver = MixtureSolver(*checked_rows(L, weights, "likelihoods"))
+    found, converged = solver.minimize(np.zeros(L.shape[1]), as_number("tol", tol), Options())
+    if not converged:
+        warn(f"The duality gap stopped at {solver.gap:.2g}, above tol.", LimitWarning)
+    return found
 
 
 def mixed_norm_bounds(B: Any, gamma: float) -> tuple[float, float]:

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cvxsimplex.core.inputs import Array, as_array, as_number, in_order_of, require_same_rows, rows_like
+from cvxsimplex.core.inputs import (
+    Array,
+    as_array,
+    as_number,
+    in_order_of,
+    require_same_rows,
+    rows_like,
+)
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.path import Path
 from cvxsimplex.core.result import Selection

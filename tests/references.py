@@ -1,5 +1,6 @@
 """Problem generators, and answers that owe nothing to the package."""
 
+from functools import reduce
 from itertools import combinations
 
 import cvxpy as cp
@@ -61,3 +62,27 @@ def assert_on_spectraplex(B, trace=1.0):
     assert np.array_equal(B, B.conj().T)
     assert abs(B.trace() - trace) <= 1e-12 * trace
     assert np.linalg.eigvalsh(B)[0] >= -1e-12 * trace
+
+
+PAULIS = {"I": [[1, 0], [0, 1]], "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
+
+
+def pauli_matrix(label):
+    return reduce(np.kron, (np.array(PAULIS[letter], complex) for letter in label))
+
+
+def measured_state(seed, n_qubits, rank, n, noise, is_complex=True):
+    """A state with nearly equal eigenvalues, random Pauli labels, and their noisy expectations."""
+    rng, shape = np.random.default_rng(seed), (2**n_qubits, rank)
+    root = rng.standard_normal(shape) + 1j * is_complex * rng.standard_normal(shape)
+    root /= np.linalg.norm(root)
+    numbers = rng.choice(4**n_qubits, n, replace=False)
+    labels = ["".join("IXYZ"[k >> 2 * q & 3] for q in range(n_qubits)) for k in numbers]
+    values = []
+    for label in labels:
+        image = root.reshape((2,) * n_qubits + (rank,))
+        for axis, letter in enumerate(label):
+            if letter != "I":
+                image = np.moveaxis(np.tensordot(PAULIS[letter], image, (1, axis)), 0, axis)
+        values.append(np.vdot(root, image).real)
+    return root @ root.conj().T, labels, values + noise * rng.standard_normal(n)

@@ -24,6 +24,16 @@ class NoSolution(Exception):
         self.value = -math.inf if status.startswith("unbounded") else math.inf
 
 
+class EmptyDantzigSet(NoSolution):
+    """`least` is the least radius that is feasible, rounded up."""
+
+    def __init__(self, radius: float, least: float) -> None:
+        self.least = float(f"{least * (1 + 1e-6):.7g}")
+        message = f"The Dantzig set is empty at lam = {radius:.6g}; the least feasible lam is {self.least}."
+        super().__init__("infeasible", message)
+        self.args = radius, least
+
+
 class Declined(Exception):
     """A route cannot account for the whole problem; the text says why."""
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +22,7 @@ class Options:
     seed: int = 0
     n_jobs: int | None = 1
     verbose: bool = False
-    deadline: float = field(init=False, default=math.inf)
+    deadline: float = math.inf
 
     def __post_init__(self) -> None:
         self.tol = as_number("tol", self.tol)
@@ -31,13 +31,13 @@ class Options:
         self.seed = as_count("seed", self.seed, least=0)
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise ValueError(f"n_jobs must be a count, or -1 for all cores, not {self.n_jobs!r}.")
-        if self.time_limit is not None and self.time_limit != math.inf:
+        if self.time_limit not in (None, math.inf) and self.deadline == math.inf:
             # Wall-clock time, because workers in other processes share the deadline.
             self.deadline = time.time() + as_number("time_limit", self.time_limit, zero_ok=True)
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> "Options":
-        known = [option.name for option in fields(cls) if option.init]
+        known = [option.name for option in fields(cls) if option.name != "deadline"]
         if unknown := sorted(set(keywords) - set(known)):
             raise ValueError(f"Unknown option {unknown[0]!r}; the options are {', '.join(known)}.")
         return cls(**keywords)

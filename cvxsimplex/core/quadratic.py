@@ -13,7 +13,7 @@ from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.operators import Design
 
 # Eigenvalues this far below zero, relative to the diagonal, are put down to rounding.
-ROUNDING = 1e-10
+ROUNDING = 1e-8
 
 
 @dataclass(frozen=True, eq=False)

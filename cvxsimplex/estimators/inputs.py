@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvxsimplex.core.inputs import Matrix, rows_like
+from cvxsimplex.core.inputs import Matrix, dense, rows_like
 
 
 def training_data(estimator: Any, X: Any, y: Any, sparse: bool = True, **checks: Any) -> Any:
@@ -14,7 +14,7 @@ def training_data(estimator: Any, X: Any, y: Any, sparse: bool = True, **checks:
     y = rows_like(X, "y", y)
     formats = ["csc"] if sparse else False
     X, y = validate_data(estimator, X, y, accept_sparse=formats, dtype=float, y_numeric=True, **checks)
-    return sp.csc_array(X) if sp.issparse(X) else X, np.asarray(y, dtype=float)
+    return sp.csc_array(X) if sp.issparse(X) else X, np.asarray(dense(y), dtype=float)
 
 
 def new_data(estimator: Any, X: Any, sparse: bool = True) -> Matrix:

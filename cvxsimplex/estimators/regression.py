@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import check_cv
 
+from cvxsimplex.arrays import simplex_lstsq
 from cvxsimplex.core.inputs import (
     Array,
     Matrix,
@@ -15,13 +16,14 @@ from cvxsimplex.core.inputs import (
     as_count,
     as_number,
     as_row_weights,
+    dense,
 )
 from cvxsimplex.core.parallel import run_jobs
+from cvxsimplex.core.result import Selection
 from cvxsimplex.estimators.inputs import new_data, remember_columns, training_data
 from cvxsimplex.solvers.fitting import Recipe
 from cvxsimplex.solvers.methods import METHODS
 from cvxsimplex.solvers.regression import Regression
-from cvxsimplex.core.result import Selection
 
 
 class SimplexRegression(RegressorMixin, BaseEstimator):
@@ -50,7 +52,8 @@ class SimplexRegression(RegressorMixin, BaseEstimator):
         coef_: The weights; of shape (k, p) for k targets.
         intercept_: The intercept, or 0.
         support_: The indices of the nonzero weights; for k targets, of those that any uses.
-        sigma_: The noise level, as given or estimated.
+        sigma_: The noise level, as given or estimated; not estimated where several targets need
+            no selection, and so share one Gram matrix.
         path_: The `Path` that was chosen from; None for several targets.
         lam_: The chosen value on that path.
     """
@@ -92,6 +95,9 @@ class SimplexRegression(RegressorMixin, BaseEstimator):
             choice = fit_one(self.n_jobs, y)
             self.coef_, self.sigma_ = choice.solution, choice.sigma
             self.path_, self.lam_ = choice.path, choice.value
+        elif self.cv is None and (penalty := _shared_penalty(recipe)) is not None:
+            self.coef_ = _fit_together(X, y, weights, bool(self.fit_intercept), penalty, recipe.max_size, self.n_jobs)
+            self.sigma_, self.lam_, self.path_ = recipe.sigma, penalty, None
         else:
             brief = partial(_fit_briefly, fit_one)
             coefs, sigmas, lams = zip(*run_jobs(brief, list(y.T), self.n_jobs))
@@ -100,7 +106,8 @@ class SimplexRegression(RegressorMixin, BaseEstimator):
         self.support_ = np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
         self.intercept_ = np.zeros(y.shape[1:])[()]
         if self.fit_intercept:
-            self.intercept_ = np.average(y - X @ self.coef_.T, axis=0, weights=weights)
+            shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+            self.intercept_ = shares @ y - self.coef_ @ (X.T @ shares)
         remember_columns(self, frame)
         return self
 
@@ -142,6 +149,26 @@ def _fit_one(
 ) -> Selection:
     folds = [partial(Regression.split, X, y, weights, intercept, *split) for split in splits]
     return recipe.fit(Regression.of(X, y, weights, intercept), folds, n_jobs)
+
+
+def _shared_penalty(recipe: Recipe) -> float | None:
+    """The negative ℓ₂ weight, if the recipe is one solve that all targets can share."""
+    if recipe.values is None and recipe.method == ("erm" if recipe.max_size is None else "auto"):
+        return 0.0
+    is_single = recipe.values is not None and recipe.values.size == 1 and not recipe.refit
+    fits = is_single and recipe.method == "neg_l2" and recipe.max_size is None
+    return float(recipe.values[0]) if fits else None  # type: ignore[index]
+
+
+def _fit_together(
+    X: Matrix, Y: Array, weights: Array | None, intercept: bool, penalty: float, limit: int | None, n_jobs: int | None
+) -> Array:
+    if intercept:
+        X, Y = (own - np.average(own, axis=0, weights=weights) for own in (dense(X), Y))
+    if weights is not None:
+        roots = np.sqrt(weights / weights.mean())[:, None]
+        X, Y = X * roots, Y * roots
+    return simplex_lstsq(X, Y, penalty=penalty, max_nonzeros=limit, n_jobs=n_jobs).T
 
 
 def _fit_briefly(fit_one: Any, y: Array) -> tuple[Array, float, float]:

@@ -11,7 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.errors import LimitWarning, warn
-from cvxsimplex.core.inputs import Array, as_array, as_choice, as_count, as_hermitian, as_number, in_order_of, rows_like
+from cvxsimplex.core.inputs import (
+    Array,
+    as_array,
+    as_choice,
+    as_count,
+    as_hermitian,
+    as_number,
+    in_order_of,
+    rows_like,
+)
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.parallel import run_jobs

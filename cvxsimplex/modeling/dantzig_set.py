@@ -13,7 +13,13 @@ from cvxsimplex.core.quadratic import Form, Quadratic
 from cvxsimplex.modeling.measurements import LinearImage
 from cvxsimplex.modeling.native.objective import ObjectiveReader
 from cvxsimplex.modeling.reading.affine import Coordinates
-from cvxsimplex.modeling.sets import ConvexSet, as_setting, simplex_conditions, spectraplex_conditions
+from cvxsimplex.modeling.sets import (
+    PLAIN,
+    ConvexSet,
+    as_setting,
+    simplex_conditions,
+    spectraplex_conditions,
+)
 from cvxsimplex.modeling.statement import check_data, is_hermitian
 
 
@@ -45,14 +51,22 @@ class DantzigSet(ConvexSet):
         if is_hermitian(x):
             entries = flat[::2] + 1j * flat[1::2] if x.is_complex() else flat
             gradient = cp.reshape(entries, x.shape, order="C")
-            gradient, radius = (gradient + gradient.H) / 2, lam * sp.eye_array(x.shape[0])
+            self.gradient = (gradient + gradient.H) / 2
             own = spectraplex_conditions(x, 1.0)
         else:
-            gradient, radius = cp.reshape(flat, x.shape, order="C"), lam
+            self.gradient = cp.reshape(flat, x.shape, order="C")
             own = simplex_conditions(x, 1.0, None)
-        cone = own[0][0]
-        self.gradient = gradient
-        super().__init__(x, [*own, (cone, radius - gradient), (cone, radius + gradient)])
+        self._cone = own[0][0]
+        super().__init__(x, own + self._ball(lam))
+
+    def _ball(self, radius: cp.Expression) -> list[tuple[str, cp.Expression]]:
+        if self._cone == "PSD":
+            radius = radius * sp.eye_array(self.gradient.shape[0], format="csc")
+        return [(self._cone, radius - self.gradient), (self._cone, radius + self.gradient)]
+
+    def limits(self, radius: cp.Expression) -> list[cp.Constraint]:
+        """The two limits on the gradient, for another radius."""
+        return [PLAIN[cone](expr) for cone, expr in self._ball(radius)]
 
     @property
     def nonneg_dual(self) -> Any:

@@ -9,8 +9,8 @@ from cvxsimplex.core.errors import ModelWarning, warn
 from cvxsimplex.core.inputs import dense
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.rows import psd_variables
-from cvxsimplex.modeling.statement import Statement, nodes
 from cvxsimplex.modeling.reading.terms import Summand, rearranged_variable
+from cvxsimplex.modeling.statement import Statement, nodes
 
 
 def warn_of_constant_norms(terms: list[Summand], vectors: list[Any], matrices: list[Any]) -> None:

@@ -1,13 +1,22 @@
 """The range that a path should cover, from the problem's own data."""
 
+import copy
 from collections.abc import Callable
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from cvxsimplex.core.domains import SimplexDomain, SpectraplexDomain
+from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
+from cvxsimplex.core.result import Outcome
 from cvxsimplex.modeling.conic.calculus import Evaluator
+from cvxsimplex.modeling.conic.route import ConicRoute
+from cvxsimplex.modeling.conic.split import rebuilt, resolve
+from cvxsimplex.modeling.dantzig_set import DantzigSet
+from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.linear import Weights, expand
 from cvxsimplex.modeling.statement import Statement
 
@@ -43,5 +52,74 @@ def _is_fixed(expr: cp.Expression) -> bool:
     return expr.is_affine() and not expr.parameters()
 
 
-def limit_values(statement: Statement, parameter: cp.Parameter, options: Options) -> Array:
-    raise NotImplementedError
+def limit_values(statement: Statement, parameter: cp.Parameter, solve_at: Callable[[float], Outcome], options: Options) -> Array:
+    """From the least feasible value to where the constraint stops binding, or the reverse."""
+    if any(own.args[1] is parameter for own in statement.size_limits):
+        limit = statement.size_limits[0].argument
+        value = Evaluator(statement.space.unpack(solve_at(limit.size).point))(limit)
+        is_matrix = limit.id in statement.hermitian
+        size = np.linalg.matrix_rank(value, 1e-10 * abs(value).max()) if is_matrix else np.count_nonzero(value)
+        return np.unique(np.append(np.arange(min(size, 30)) + 1, np.geomspace(1, size, 40).round()))
+    for own, _ in statement.sets:
+        if isinstance(own, DantzigSet) and own.lam is parameter:
+            return _radii(statement, own, solve_at)
+    level, free = cp.Variable(parameter.shape), copy.copy(statement)
+
+    def freed(node: Any) -> Any:
+        return level if node is parameter else rebuilt(node, freed)
+
+    free.constraints, free.size_limits = list(map(freed, statement.constraints)), []
+    free.space = Coordinates([*statement.space.variables, level])
+    if parameter.is_nonneg():
+        free.constraints.append(level >= 0)
+    in_objective = any(own is parameter for own in statement.objective.parameters())
+    if in_objective or not all(resolve(own).is_dcp() for own in free.constraints):
+        raise ValueError("Pass `values`: a range cannot be found for a Parameter in this place.")
+
+    def extreme(sign: float, at: Array | None = None) -> float:
+        """The least or greatest level that is feasible, or that is feasible `at` a point."""
+        own = copy.copy(free)
+        own.objective, own.sign = cp.sum(level), sign
+        if at is not None:
+            values = free.space.unpack(at)
+
+            def fixed(node: Any) -> Any:
+                is_fixed = isinstance(node, cp.Variable) and node is not level
+                return cp.Constant(values[node.id]) if is_fixed else rebuilt(node, fixed)
+
+            own.constraints = [fixed(c) for c in free.constraints if any(v is level for v in c.variables())]
+            own.space = Coordinates([level])
+        try:
+            return float(ConicRoute(own, options, "").solve(None).point[-1])
+        except NoSolution as failure:
+            if failure.value > 0:
+                raise ValueError("The problem is infeasible for every value of the Parameter.") from None
+            return -sign * np.inf
+
+    low, high = extreme(1.0), extreme(-1.0)
+    if np.isinf(low) and np.isinf(high):
+        raise ValueError("Pass `values`: every value of the Parameter is feasible.")
+    if np.isinf(low) or np.isinf(high):
+        loose = ConicRoute(free, options, "").solve(None).point
+        low, high = (extreme(-1.0, loose), high) if np.isinf(low) else (low, extreme(1.0, loose))
+    margin = 1e-7 * (high - low)  # the ends are only as exact as the solver
+    return np.linspace(low + margin, high - margin, 50)
+
+
+def _radii(statement: Statement, own: DantzigSet, solve_at: Callable[[float], Outcome]) -> Array:
+    """From the least feasible radius to the one that takes in the solution of the largest."""
+    try:
+        solve_at(0.0)
+        least = 0.0
+    except NoSolution as failure:
+        least = getattr(failure, "least", 0.0)
+    x, rng = own.argument, np.random.default_rng(0)
+    domain = SpectraplexDomain(x.shape[0], 1.0, x.is_complex()) if x.id in statement.hermitian else SimplexDomain(x.size)
+
+    def radius_at(value: Array) -> float:
+        gradient = Evaluator({x.id: value.reshape(x.shape)})(own.gradient)
+        return float(np.abs(domain.decompose(gradient)[0]).max())
+
+    most = max(radius_at(domain.project(domain.random_point(rng), 1)) for _ in range(10))
+    grid = np.geomspace(max(least, 1e-3 * most), 1.5 * most, 40)
+    return grid if least > 1e-3 * most else np.append(least, grid)

@@ -73,7 +73,7 @@ def path(
         family = Family(solve_at, view, blank, name, statement.sign, settings.verbose)
         start = writeback.starting_point(statement, settings.warm_start)
         if values is None and grids.is_in_constraints(statement, parameter):
-            values = grids.limit_values(statement, parameter, settings)
+            values = grids.limit_values(statement, parameter, lambda v: solve_at(v, None), settings)
         if values is not None:
             return family.trace(values, start)
         if parameter.is_nonpos():

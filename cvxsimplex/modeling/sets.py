@@ -38,6 +38,12 @@ def as_affine(name: str, x: Any, *, square: bool) -> cp.Expression:
     return x
 
 
+def _axis_of(x: cp.Expression, axis: int | None) -> int | None:
+    if axis is not None and axis not in range(-x.ndim, x.ndim):
+        raise ValueError(f"axis must be None or an axis of shape {x.shape}, not {axis!r}.")
+    return None if axis is None or x.ndim == 1 or x.size == x.shape[axis] else axis % x.ndim
+
+
 def real_rows(expr: cp.Expression) -> list[cp.Expression]:
     flat = expr if expr.ndim == 1 else cp.reshape(expr, expr.size, order="C")
     return [cp.real(flat), cp.imag(flat)] if flat.is_complex() else [flat]
@@ -76,7 +82,7 @@ class ConvexSet(cp.Zero):
 
     def plain(self) -> list[cp.Constraint]:
         """The conditions as ordinary constraints, which solvers handle faster."""
-        return [_PLAIN[cone](expr) for cone, expr in self.conditions]
+        return [PLAIN[cone](expr) for cone, expr in self.conditions]
 
     @property
     def residual(self) -> Array | None:
@@ -113,7 +119,7 @@ class ConvexSet(cp.Zero):
         return (value + value.conj().T) / 2 if cone == "PSD" else value[()]
 
 
-_PLAIN = {"zero": cp.Zero, "nonneg": cp.NonNeg, "PSD": cp.PSD}
+PLAIN = {"zero": cp.Zero, "nonneg": cp.NonNeg, "PSD": cp.PSD}
 
 
 def simplex_conditions(x: cp.Expression, total: Any, axis: int | None) -> list[Any]:
@@ -135,10 +141,7 @@ class Simplex(ConvexSet):
 
     def __init__(self, x: Any, total: Any = 1.0, axis: int | None = None) -> None:
         x = as_affine("x", x, square=False)
-        if axis is not None and axis not in range(-x.ndim, x.ndim):
-            raise ValueError(f"axis must be None or an axis of shape {x.shape}, not {axis!r}.")
-        self.total = as_setting("total", total)
-        self.axis = None if axis is None or x.ndim == 1 else axis % x.ndim
+        self.total, self.axis = as_setting("total", total), _axis_of(x, axis)
         super().__init__(x, simplex_conditions(x, self.total, self.axis))
 
     @property
@@ -178,6 +181,8 @@ class Spectraplex(ConvexSet):
 class SizeLimit(cp.Constraint):
     """A limit on the number of nonzero weights. It is not convex, so plain solves refuse it."""
 
+    axis: int | None = None
+
     def __init__(self, argument: cp.Expression, name: str, limit: Any, *more: Any) -> None:
         if not isinstance(limit, cp.Expression):
             limit = as_count(name, limit)
@@ -196,8 +201,8 @@ class SizeLimit(cp.Constraint):
 
     is_dgp = is_dqcp = is_dnlp = is_dcp
 
-    def get_data(self) -> None:
-        return None
+    def copy(self, args: Any = None, id_objects: Any = None) -> cp.Constraint:
+        raise cp.DCPError(f"{self.name()} is not convex; solve with method='cccp'.")
 
     def _construct_dual_variables(self, args: Any) -> None:
         self.dual_variables = [cp.Variable()]
@@ -206,12 +211,14 @@ class SizeLimit(cp.Constraint):
 class Cardinality(SizeLimit):
     """The constraint that x has at most k nonzeros, each at least `min_weight`.
 
-    Use it beside `Simplex`. `k` and `min_weight` may be Parameters.
+    Use it beside `Simplex`. `k` and `min_weight` may be Parameters. With `axis`, it holds for each
+    column (0) or each row (1) of a matrix.
     """
 
-    def __init__(self, x: Any, k: Any, min_weight: Any = 0.0) -> None:
+    def __init__(self, x: Any, k: Any, min_weight: Any = 0.0, axis: int | None = None) -> None:
         least = as_setting("min_weight", min_weight, zero_ok=True)
         super().__init__(as_affine("x", x, square=False), "k", k, least)
+        self.axis = _axis_of(self.argument, axis)
 
     @property
     def min_weight(self) -> float:
@@ -222,8 +229,9 @@ class Cardinality(SizeLimit):
         """How far each entry must move: to zero, or up to `min_weight`."""
         if self.argument.value is None:
             return None
-        x = constant(self.argument).ravel()
-        x = x[np.argsort(-np.abs(x))]
+        x = constant(self.argument)
+        x = x.ravel() if self.axis is None else np.moveaxis(x, self.axis, 0)
+        x = np.take_along_axis(x, np.argsort(-np.abs(x), axis=0), axis=0)
         kept = x[: self.limit]
         short = np.maximum(self.min_weight - kept, 0.0) if self.min_weight else 0 * kept
         return np.append(np.minimum(short, np.abs(kept)), np.abs(x[self.limit :]))

@@ -5,19 +5,17 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from cvxsimplex.core.domains import SimplexDomain
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.inputs import Array, dense
 from cvxsimplex.core.limits import Limits, Multipliers
 from cvxsimplex.core.model import GradientBall, Model
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.quadratic import LeastSquares, Quadratic
-from cvxsimplex.core.result import INFEASIBLE, USER_LIMIT, Outcome
+from cvxsimplex.core.result import USER_LIMIT, Outcome
 from cvxsimplex.solvers import hessian
 from cvxsimplex.solvers.active_set import ActiveSet
-from cvxsimplex.solvers.exact_step import ExactStep
 from cvxsimplex.solvers.polytope_step import PolytopeStep
 
 
@@ -97,14 +95,7 @@ class DantzigStep(PolytopeStep):
         least, radius = self.rows.least_radius, self.ball.radius
         if least < radius and failure is not None:
             return failure
-        return NoSolution(INFEASIBLE, empty_set_message(radius, least))
-
-
-def empty_set_message(radius: float, least: float) -> str:
-    return (
-        f"The Dantzig set is empty at lam = {radius:.6g}; "
-        f"the least feasible lam is {least * (1 + 1e-7):.8g}."
-    )
+        return EmptyDantzigSet(radius, least)
 
 
 class GradientRows:

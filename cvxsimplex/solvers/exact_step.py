@@ -110,4 +110,4 @@ class ExactStep(ModelStep):
         sizes = self._solver.diagonal + 2 * weights
         pivot = sizes.argmin()
         on_plane = curvature - curvature[pivot] - curvature[pivot, :, None] + curvature[pivot, pivot]
-        return may_be_convex and is_semidefinite(on_plane, 1e-3 * sizes)
+        return may_be_convex and is_semidefinite(on_plane, 1e-5 * sizes)

@@ -11,10 +11,9 @@ from cvxsimplex.core.domains import onto_simplex
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.path import Path
-from cvxsimplex.core.result import Outcome
+from cvxsimplex.core.result import Outcome, Selection
 from cvxsimplex.solvers import methods, selection
 from cvxsimplex.solvers.regression import Regression
-from cvxsimplex.core.result import Selection
 
 Fold = Callable[[], tuple[Regression, Regression]]
 

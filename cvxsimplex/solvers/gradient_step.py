@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxsimplex.core.domains import inner
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.limits import Multipliers
 from cvxsimplex.core.model import Model
@@ -15,7 +15,6 @@ from cvxsimplex.core.quadratic import LeastSquares, Quadratic
 from cvxsimplex.core.result import INACCURATE, INFEASIBLE, NOT_FOUND, OPTIMAL, USER_LIMIT, Outcome
 from cvxsimplex.solvers import projected_gradient as pg
 from cvxsimplex.solvers import side_conditions as side
-from cvxsimplex.solvers.dantzig import empty_set_message
 from cvxsimplex.solvers.model_step import ModelStep
 from cvxsimplex.solvers.projectors import Projector
 
@@ -196,7 +195,7 @@ class GradientStep(ModelStep):
                     break
             least = np.abs(self.model.domain.decompose(ball.image(self._x))[0]).max()
             ball.radius = asked
-            raise NoSolution(INFEASIBLE, empty_set_message(asked, least))
+            raise EmptyDantzigSet(asked, least)
         self._is_feasible = True
 
     def _separate(self) -> float:

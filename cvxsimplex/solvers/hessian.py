@@ -78,6 +78,12 @@ def shares_offset(squares: Array, slopes: Array, target_square: float) -> bool:
     return bool((squares + slopes).min() < (NEAR - 1) * target_square)
 
 
+def shared_offset(X: Array) -> Array | None:
+    """The mean column, if it dwarfs the differences between columns and so would drown them."""
+    centre, squares = X.mean(axis=1), Design(X).squared_norms
+    return centre if squares.mean() < (1 + NEAR) * (centre @ centre) else None
+
+
 class Hessian:
     """Rows of the Hessian for a growing list of columns, which may repeat."""
 

@@ -1,24 +1,81 @@
 """Least squares on the simplex, for plain arrays."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
+import scipy.sparse as sp
 
 from cvxsimplex.core.domains import SimplexDomain
-from cvxsimplex.core.inputs import Array, Matrix, require_finite
+from cvxsimplex.core.inputs import (
+    Array,
+    Matrix,
+    as_array,
+    dense,
+    is_finite,
+    require_finite,
+    require_memory,
+)
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.operators import Design
 from cvxsimplex.core.options import Options
+from cvxsimplex.core.parallel import run_jobs
+from cvxsimplex.core.penalties import NegativeSquares
 from cvxsimplex.core.quadratic import mean_squares
-from cvxsimplex.solvers import lstsq_kernel
+from cvxsimplex.solvers import hessian, lstsq_kernel
+from cvxsimplex.solvers.batch import MAX_GRAM_DIM, Batch, solve_in_chunks
 from cvxsimplex.solvers.native import NativeSolver
 
 
-def least_squares(X: Matrix, y: Array) -> Array:
-    """argmin ‖Xβ − y‖ over the unit simplex, for a vector y. Checks that the data is finite."""
-    if (weights := lstsq_kernel.try_small(X, y)) is not None:
+def one_target(X: Matrix, penalty: float, max_size: int | None, y: Array) -> Array:
+    """argmin ‖Xβ − y‖² / n − penalty · ‖β‖² over the unit simplex. Checks that the data is finite."""
+    if not penalty and max_size is None and (weights := lstsq_kernel.try_small(X, y)) is not None:
         return weights
     design = Design(X)
     require_finite("y", y)
     if not np.isfinite(design.squared_norms).all():
         require_finite("X", X)
-    model = Model(mean_squares(design, y), SimplexDomain(X.shape[1]))
+    penalties = (NegativeSquares(penalty),) if penalty else ()
+    model = Model(mean_squares(design, y), SimplexDomain(X.shape[1]), penalties, max_size=max_size)
     return NativeSolver(Options()).solve(model, finish=False).point
+
+
+def many_targets(X: Matrix, penalty: float, max_size: int | None, Y: Any, options: Options) -> Array:
+    """The same for each column of Y, which is read and converted one chunk at a time."""
+    require_finite("X", X)
+    (n, p), count = X.shape, Y.shape[1]
+    require_memory(f"A solution of shape ({p}, {count})", 8.0 * p * count)
+    if p > MAX_GRAM_DIM or p > 64 * count:  # the Gram matrix would cost more than it saves
+        job = partial(_one_column, partial(one_target, X, penalty, max_size))
+        columns = [(j, Y[:, j : j + 1]) for j in range(count)]
+        return np.transpose(list(run_jobs(job, columns, options.n_jobs, prefer="threads")))
+    centre = None if sp.issparse(X) else hessian.shared_offset(X)
+    X = X if centre is None else X - centre[:, None]
+    batch = Batch(dense(X.T @ X), n * penalty / 2, max_size)
+    length = max(1, min(batch.chunk_length, 2**21 // n))
+    chunks = [(start, Y[:, start : start + length]) for start in range(0, count, length)]
+    job = partial(_solve_chunk, batch, -X, centre, options)
+    return solve_in_chunks(batch, job, chunks, (count, p), options).T
+
+
+def _solve_chunk(batch: Batch, negated: Matrix, centre: Array | None, options: Options, chunk: Any) -> Array:
+    Y = as_array("y", chunk[1], finite=False)
+    Y = Y if centre is None else Y - centre[:, None]
+    with np.errstate(invalid="ignore"):
+        linears = np.ascontiguousarray(Y.T @ negated)
+    if not is_finite(Y if sp.issparse(negated) else linears):
+        _require_finite_columns(chunk[0], Y)
+    return batch.solve(linears, options)
+
+
+def _one_column(solve: Any, chunk: Any) -> Array:
+    y = as_array("y", chunk[1], finite=False)
+    if not is_finite(y):
+        _require_finite_columns(chunk[0], y)
+    return solve(y[:, 0])
+
+
+def _require_finite_columns(first: int, Y: Array) -> None:
+    for column in range(Y.shape[1]):
+        require_finite(f"Column {first + column} of y", Y[:, column])
+    raise ValueError("The products of X and y overflow; divide the data by a constant.")

@@ -15,7 +15,6 @@ from cvxsimplex.solvers.qp_kernel import (
     minimize,
 )
 
-
 _MAX_ENTRIES = 2_000_000  # of X, up to which one compiled call is the fastest way, and brief
 
 

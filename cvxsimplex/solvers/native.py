@@ -9,21 +9,28 @@ import numpy as np
 from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.likelihood import Likelihood
+from cvxsimplex.core.limits import Limits
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import Outcome
 from cvxsimplex.solvers import cccp
+from cvxsimplex.solvers.cardinality import QuadraticSupports
 from cvxsimplex.solvers.dantzig import DantzigStep
 from cvxsimplex.solvers.exact_step import ExactStep
 from cvxsimplex.solvers.gradient_step import GradientStep
 from cvxsimplex.solvers.inverse_norms import InverseSquaresStep, minimize_peak
+from cvxsimplex.solvers.mixture import MixtureStep
 from cvxsimplex.solvers.model_step import ModelStep
 from cvxsimplex.solvers.polytope_step import PolytopeStep
+from cvxsimplex.solvers.support_search import Search, bounded_by, largest_size
 
 
 def step_type(model: Model) -> Any:
     if isinstance(model.domain, SpectraplexDomain):
         return GradientStep
+    if isinstance(model.loss, Likelihood):
+        return MixtureStep
     if model.ball is not None:
         return DantzigStep
     return PolytopeStep if model.limits is not None and model.loss.is_linear else ExactStep
@@ -34,13 +41,6 @@ def make_step(model: Model, options: Options, near: Array | None = None) -> Any:
         convex = make_step(replace(model, inverse_squares=0.0), options, near)
         return InverseSquaresStep(model, convex)
     return step_type(model)(model, options, near)
-
-
-def bounded_by(found: Outcome, relaxed: Outcome, options: Options) -> Outcome:
-    """`found` with the bound of a relaxation, and certified if it meets that bound."""
-    closed = relaxed.certified and found.value - relaxed.value <= options.tol * abs(found.value)
-    history = found.history or [found.value]
-    return replace(found, bound=relaxed.bound, certified=closed, history=history)
 
 
 class NativeSolver:
@@ -54,6 +54,8 @@ class NativeSolver:
     def solve(self, model: Model, start: Array | None = None, finish: bool = True) -> Outcome:
         """Without `finish`, duals and proofs may be left out."""
         self.description = step_type(model).description
+        if self._last is not None and len(self._last) != model.domain.dim:
+            self._last = None
         if model.max_size is not None:
             return self._within_size(model, model.max_size, start)
         if model.peak is not None:
@@ -79,15 +81,34 @@ class NativeSolver:
         return outcome
 
     def _within_size(self, model: Model, size: int, start: Array | None) -> Outcome:
-        relaxed = self.solve(replace(model, max_size=None, min_weight=0.0), start)
-        if model.domain.size(relaxed.point) <= size:
+        unlimited = replace(model, max_size=None, min_weight=0.0)
+        relaxed, is_matrix = self.solve(unlimited, start), isinstance(model.domain, SpectraplexDomain)
+        weights = model.domain.spectrum(relaxed.point)
+        if np.count_nonzero(weights) <= size and weights[weights > 0].min() >= model.min_weight:
             return relaxed
+        if not is_matrix:
+            self.description += ", with a search over supports"
+            found = self.search(model, relaxed, earlier=start)
+            return found if found.certified else bounded_by(found, relaxed, self.options)
         self.description += ", with hard thresholding"
-        rng = np.random.default_rng(self.options.seed)
-        starts = [relaxed.point, *(model.domain.random_point(rng) for _ in range(self.options.starts - 1))]
+        rng, count = np.random.default_rng(self.options.seed), self.options.starts - 1
+        starts = [relaxed.point, *(model.domain.random_point(rng) for _ in range(count))]
         steps = (GradientStep(model, self.options, relaxed.point) for _ in starts)
-        found = [step.finish(step.within_size(size, x)) for step, x in zip(steps, starts)]
-        return bounded_by(min(found, key=lambda own: own.value), relaxed, self.options)
+        ends = [step.finish(step.within_size(size, x)) for step, x in zip(steps, starts)]
+        return bounded_by(min(ends, key=lambda own: own.value), relaxed, self.options)
+
+    def search(self, model: Model, relaxed: Outcome, effort: int = 25, earlier: Array | None = None) -> Outcome:
+        """The best support found for a vector model with `max_size`, given its solution without."""
+        limits, domain = model.limits or Limits.none(model.domain.dim), model.domain
+        size = largest_size(model.max_size or domain.dim, model.min_weight, domain.total, limits.lower, limits.upper)
+        solver = NativeSolver(replace(self.options, starts=1, verbose=False))
+        supports = QuadraticSupports(model, size, relaxed.point, solver.solve, self.options, effort)
+        if (found := supports.enumerated()) is not None:
+            found = replace(found, history=[found.value], bound=found.value - supports.noise, certified=True)
+        else:
+            search = Search(supports, size, limits.lower > 0, self.options)
+            found = search.run(relaxed.value, [] if earlier is None else [earlier])
+        return replace(found, value=model.objective(found.point), duals=supports.multipliers(found))
 
     def _step_for(self, model: Model) -> Any:
         if type(self._step) is not step_type(model) or not self._step.adopt(model):

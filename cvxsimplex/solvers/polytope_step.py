@@ -1,22 +1,12 @@
 """Steps over a polytope, where the objective is often only concave."""
 
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
 
-from cvxsimplex.core.domains import SimplexDomain
-from cvxsimplex.core.errors import NoSolution
-from cvxsimplex.core.inputs import Array, dense
-from cvxsimplex.core.limits import Limits, Multipliers
-from cvxsimplex.core.model import GradientBall, Model
-from cvxsimplex.core.options import Options
-from cvxsimplex.core.quadratic import LeastSquares, Quadratic
-from cvxsimplex.core.result import INFEASIBLE, USER_LIMIT, Outcome
-from cvxsimplex.solvers import hessian
-from cvxsimplex.solvers.active_set import ActiveSet
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.result import Outcome
 from cvxsimplex.solvers.exact_step import ExactStep
 
 

@@ -1,6 +1,8 @@
 """The search for the best support of at most k entries, over any way of solving on a support."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -43,14 +45,14 @@ class Search:
         self.history: list[float] = []
         self.best: tuple[Array, Outcome] | None = None
 
-    def run(self, bound: float) -> Outcome:
+    def run(self, bound: float, more_starts: Iterable[Array] = ()) -> Outcome:
         supports, options = self._supports, self._options
 
         def is_over() -> bool:
             proved = self.best is not None and self.best[1].value <= bound + supports.noise
             return proved or options.expired and self.best is not None
 
-        for weights in supports.starts():
+        for weights in chain(more_starts, supports.starts()):
             self._descend(self._largest(weights))
             if is_over():
                 break
@@ -86,10 +88,7 @@ class Search:
         return self._solved[key]
 
     def _descend(self, support: Array) -> tuple[Array, Outcome] | None:
-        supports, outcome = self._supports, self._solve(support)
-        while outcome is None and self.best is None and support.size > max(1, self._required.sum()):
-            support = self._largest(np.isin(np.arange(self._required.size), support[:-1]))
-            outcome = self._solve(support)
+        supports, outcome = self._supports, self._solve(support) if support.size else None
         while outcome is not None:
             support = np.flatnonzero(supports.weights(outcome))
             if self.best is None or outcome.value < self.best[1].value - supports.noise:
@@ -106,6 +105,13 @@ class Search:
                     outcome = trial
                     break
         return None
+
+
+def bounded_by(found: Outcome, relaxed: Outcome, options: Options) -> Outcome:
+    """`found` with the bound of a relaxation, and certified if it meets that bound."""
+    closed = relaxed.certified and found.value - relaxed.value <= options.tol * abs(found.value)
+    history = found.history or [found.value]
+    return replace(found, bound=relaxed.bound, certified=closed, history=history)
 
 
 def largest_size(k: int, min_weight: float, total: float, lower: Array, upper: Array) -> int:

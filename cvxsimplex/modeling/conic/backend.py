@@ -56,8 +56,8 @@ class Backend:
     def accuracy(self) -> float:
         return self._attempts[0][0]
 
-    def settings(self, problem: cp.Problem) -> dict[str, Any]:
-        settings = dict(self._attempts[0][1])
+    def settings(self, problem: cp.Problem, attempt: int = 0) -> dict[str, Any]:
+        settings = dict(self._attempts[attempt][1])
         if self.name == "CLARABEL" and not any(isinstance(c, cp.PSD) for c in problem.constraints):
             settings["direct_solve_method"] = "qdldl"
         if self._options.time_limit is not None:

@@ -18,9 +18,9 @@ from cvxsimplex.modeling.conic.scaling import Scaling, power_of_two
 from cvxsimplex.modeling.conic.split import Split, resolve, weighted
 from cvxsimplex.modeling.reading.linear import constant
 from cvxsimplex.modeling.reading.rows import oriented
+from cvxsimplex.modeling.reading.terms import Summand
 from cvxsimplex.modeling.sets import real_rows
 from cvxsimplex.modeling.statement import Statement
-from cvxsimplex.modeling.reading.terms import Summand
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,9 @@ class Program:
         self.split = Split.of(objective, statement.sign)
         self.n_stated = len(statement.constraints)
         self.constraints = [*map(resolve, statement.constraints), *self.split.domains]
+        self.nonconvex = [own for own in self.constraints if not own.is_dcp()]
+        for own in self.nonconvex:  # a tangent forgets where its term is defined
+            self.constraints += [limit for arg in own.args for limit in arg.domain if limit.is_dcp()]
         self.geometry = Geometry(self.constraints, self.space, statement.hermitian)
         atoms = [term.atom for term in self.split.convex + self.split.concave]
         self.scaling = Scaling([*atoms, *self.constraints], self.geometry, near)

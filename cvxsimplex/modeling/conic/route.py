@@ -4,16 +4,21 @@ from dataclasses import replace
 from functools import partial
 
 import cvxpy as cp
+import numpy as np
 
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import OPTIMAL, Outcome
+from cvxsimplex.core.result import INFEASIBLE, OPTIMAL, Outcome
 from cvxsimplex.modeling.conic.backend import choose_solver
+from cvxsimplex.modeling.conic.dccp_bridge import DccpBridge
 from cvxsimplex.modeling.conic.peaks import best_piece, peak_pieces
 from cvxsimplex.modeling.conic.program import Program
+from cvxsimplex.modeling.conic.size_limits import solve_within_size
 from cvxsimplex.modeling.conic.step import ConicStep
+from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
+from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.statement import Statement
 from cvxsimplex.solvers import cccp
 
@@ -22,31 +27,58 @@ class ConicRoute:
     """Outcomes hold the statement's coordinates, and one dual for each of its constraints."""
 
     def __init__(self, statement: Statement, options: Options, reason: str) -> None:
-        self._statement, self._options, self._reason = statement, options, reason
+        self._statement, self._options, self._has_warned = statement, options, False
         self.solver = choose_solver(options.solver, statement)
         self.description = f"conic ({self.solver}): {reason}"
 
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         """`start` has NaN for the variables that have no value."""
-        program = Program(self._statement)
-        geometry = program.geometry
-        on_sets = [v for v in program.space.variables if geometry.on_simplex(v)]
-        matrices = [v for v in program.space.variables if v.id in geometry.spectraplices]
-        warn_of_constant_norms(program.split.convex, on_sets, matrices)
+        try:
+            return self._solve(self._statement, start)
+        except NoSolution as failure:
+            if failure.status.startswith(INFEASIBLE):
+                self._require_dantzig_sets()
+            raise
+
+    def _require_dantzig_sets(self) -> None:
+        for own in (own for own, _ in self._statement.sets if isinstance(own, DantzigSet)):
+            radius = cp.Variable()
+            alone = cp.Problem(cp.Minimize(radius), own.plain()[:2] + own.limits(radius))
+            if (least := self._solve(Statement(alone), None).value) > own.lam.value:
+                raise EmptyDantzigSet(own.lam.value, least)
+
+    def _solve(self, statement: Statement, start: Array | None) -> Outcome:
+        if statement.size_limits:
+            return solve_within_size(statement, start, self._solve, self._options)
+        program = Program(statement)
+        if not self._has_warned:
+            self._has_warned, geometry, variables = True, program.geometry, program.space.variables
+            vectors = [v for v in variables if geometry.on_simplex(v)]
+            matrices = [v for v in variables if v.id in geometry.spectraplices]
+            warn_of_constant_norms(program.split.convex, vectors, matrices)
         outcome = self._run(program, start)
-        size = program.scaling.objective_size(program.split, program.at(outcome.point / program.units))
-        if outcome.status == OPTIMAL and 0 < size < 1e-5 * program.size:
+        at = program.at(outcome.point / program.units)
+        size = program.scaling.objective_size(program.split, at)
+        if outcome.status == OPTIMAL and 0 < size < 1e-5 * program.size and not program.nonconvex:
             # The solution is far better than a typical point, so the solver saw little of it.
             try:
-                again = self._run(Program(self._statement, near=outcome.point), outcome.point)
+                again = self._run(Program(statement, near=outcome.point), outcome.point)
             except (NoSolution, cp.SolverError):
                 again = outcome
             if again.status == OPTIMAL and again.value < outcome.value:
-                outcome = replace(again, history=outcome.history + again.history)
+                history = np.minimum.accumulate(outcome.history + again.history).tolist()
+                outcome = replace(again, history=history[-self._options.max_iter :])
         return replace(outcome, duals=outcome.duals[: program.n_stated])
 
     def _run(self, program: Program, start: Array | None) -> Outcome:
+        start, options = None if start is None else start / program.units, self._options
+        if program.nonconvex:
+            self.description = f"dccp ({self.solver}): {describe(program.nonconvex[0])} is not convex"
+            return DccpBridge(program, self.solver, options).solve(start)
         if (pieces := peak_pieces(program)) is not None:
-            return best_piece(program, pieces, self.solver, self._options)
-        make_step = partial(ConicStep, program, self.solver, self._options)
-        return cccp.run(make_step, None if start is None else start / program.units, self._options)
+            return best_piece(program, pieces, self.solver, options)
+        make_step = partial(ConicStep, program, self.solver, options)
+        step = make_step()
+        if start is not None and np.isnan(start).any() and not step.is_convex:
+            start = np.where(np.isnan(start), step.solve(None).point, start)
+        return cccp.run(make_step, None if step.is_convex else start, options, step)

@@ -7,12 +7,12 @@ import numpy as np
 
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.modeling import internals as cx
-from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.conic.calculus import Evaluator
 from cvxsimplex.modeling.conic.geometry import Geometry
 from cvxsimplex.modeling.conic.split import Split, rebuilt
-from cvxsimplex.modeling.statement import nodes, other_attributes
+from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.terms import exponent
+from cvxsimplex.modeling.statement import nodes, other_attributes
 
 # Atoms with f(s · a, s · b, ...) = s · f(a, b, ...).
 _HOMOGENEOUS = (

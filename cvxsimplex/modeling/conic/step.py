@@ -78,7 +78,7 @@ class ConicStep(Step):
         twins = program.scaling.twin_space
         unused = {twin.id: np.zeros(twin.shape) for twin in twins.variables}
         raw = twins.pack(unused | solution.primal_vars)
-        point = self._tidy(raw)
+        point = self.tidy(raw)
         status = OPTIMAL if solution.status == cp.OPTIMAL else INACCURATE
         if status != OPTIMAL and self.options.expired:
             status = USER_LIMIT
@@ -92,7 +92,7 @@ class ConicStep(Step):
         duals = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
         return Outcome(point, value, status, duals=(raw, program.user_duals(duals), error))
 
-    def _tidy(self, raw: Array) -> Array:
+    def tidy(self, raw: Array) -> Array:
         program = self.program
         geometry, zeros = program.geometry, None
         if program.split.concave:  # near zero, a square root turns 1e-12 of noise into 1e-6
@@ -106,9 +106,9 @@ class ConicStep(Step):
         program = self.program
         return program.geometry.random_point(rng, program.units, spikes=3.0) / program.units
 
-    def finish(self, outcome: Outcome) -> Outcome:
+    def finish(self, outcome: Outcome, can_solve: bool = True) -> Outcome:
         program, (_, duals, error) = self.program, outcome.duals
-        point, exact = self._polished(outcome)
+        point, exact = self._polished(outcome, can_solve)
         value = program.objective(point)
         status = outcome.status if exact or outcome.status != OPTIMAL else INACCURATE
         history = [max(earlier, value) for earlier in outcome.history[:-1]] + [value]
@@ -119,11 +119,11 @@ class ConicStep(Step):
         size = max(abs(value), program.size)
         return replace(final, bound=bound, certified=value - bound <= self.options.tol * size)
 
-    def _polished(self, outcome: Outcome) -> tuple[Array, bool]:
+    def _polished(self, outcome: Outcome, can_solve: bool) -> tuple[Array, bool]:
         """The point with the most zeros that is as good and as feasible; True if its rows hold."""
         program, (raw, duals, _) = self.program, outcome.duals
         geometry, units = program.geometry, program.units
-        pressure = geometry.system.pressure(duals) * units / program.size
+        pressure = np.abs(geometry.system.pressure(duals)) * units / program.size
         allowed = max(program.violation(raw), 100 * self.backend.accuracy)
 
         def cleaned(point: Array, zeros: Array, level: float) -> tuple[Array, bool]:
@@ -141,7 +141,7 @@ class ConicStep(Step):
                 as_good = program.objective(point) <= outcome.value + 10 * self.noise
                 if exact and as_good and program.violation(point) <= allowed:
                     return point, True
-                can_gain = source is raw and number < 3 and zeros.any() and not self.options.expired
+                can_gain = can_solve and source is raw and number < 3 and zeros.any() and not self.options.expired
                 source = self._solve_on_support(outcome.point, zeros) if can_gain else None
         return cleaned(raw, *guesses[-1])
 

@@ -16,8 +16,7 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.affine import Affine, Coordinates, read_affine, read_functional
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.entrywise import Kink, entrywise, read_kink
-from cvxsimplex.modeling.reading.linear import Weights, is_linear, constant, expand
-from cvxsimplex.modeling.statement import nodes
+from cvxsimplex.modeling.reading.linear import Weights, constant, expand, is_linear
 from cvxsimplex.modeling.reading.terms import (
     QuadraticForm,
     Squares,
@@ -27,6 +26,7 @@ from cvxsimplex.modeling.reading.terms import (
     reciprocal,
     summands,
 )
+from cvxsimplex.modeling.statement import nodes
 
 
 @dataclass
@@ -42,6 +42,12 @@ class Parts:
     peak: Array = field(default_factory=lambda: np.zeros(2))
     inverse_squares: float = 0.0
     logs: list[tuple[Array, Matrix]] = field(default_factory=list)  # −Σ weight · log(L @ x)
+
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether there is only a multiple of ‖x‖², a linear term and a constant."""
+        others = self.terms or self.penalties or self.kinks or self.logs or self.inverse_squares
+        return not (others or self.peak.any() or np.ndim(self.squares))
 
 
 class ObjectiveReader:
@@ -273,8 +279,8 @@ class ObjectiveReader:
         affine = self._remembered(atom, "curve", lambda: self.affine(atom.args[0]))
         offset = affine.offset + isinstance(atom, cp.log1p)
         if curve == "log" and (weights <= 0).all():
-            matrix = affine.weights.full(self.space.size)
-            if offset.any() or sp.issparse(matrix) and matrix.size < 1e-3 * np.prod(matrix.shape):
+            matrix = self._remembered(atom, "log", lambda: affine.weights.full(self.space.size))
+            if offset.any() or affine.weights.matrix is None or self._remembered(atom, "least", matrix.min) < 0:
                 return False
             parts.logs.append((-weights, matrix))
             return True

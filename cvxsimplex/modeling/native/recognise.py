@@ -10,19 +10,20 @@ import numpy as np
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.inputs import Array, as_number, dense
+from cvxsimplex.core.likelihood import Likelihood
 from cvxsimplex.core.limits import Limits, Multipliers
 from cvxsimplex.core.model import GradientBall, Model
-from cvxsimplex.core.operators import coordinates
-from cvxsimplex.modeling.reading.describe import describe
-from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
-from cvxsimplex.modeling.reading.entrywise import Kink, common_level, read_kink
-from cvxsimplex.modeling.native.objective import ObjectiveReader, Parts
-from cvxsimplex.modeling.reading.rows import Block, LinearSystem, read_blocks
+from cvxsimplex.core.operators import Design, coordinates
 from cvxsimplex.modeling.dantzig_set import DantzigSet
+from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
+from cvxsimplex.modeling.native.objective import ObjectiveReader, Parts
+from cvxsimplex.modeling.reading.describe import describe
+from cvxsimplex.modeling.reading.entrywise import Kink, common_level, read_kink
 from cvxsimplex.modeling.reading.linear import constant
+from cvxsimplex.modeling.reading.rows import Block, LinearSystem, read_blocks
+from cvxsimplex.modeling.reading.terms import summands
 from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex
 from cvxsimplex.modeling.statement import Statement
-from cvxsimplex.modeling.reading.terms import summands
 
 _MAX_ROWS = 2000
 
@@ -79,7 +80,7 @@ class Recogniser:
     def _with_size_limit(self, model: Model) -> Model:
         limits = self.statement.size_limits
         kind = Rank if self.is_matrix else Cardinality
-        if any(not isinstance(own, kind) or own.argument is not self.variable for own in limits):
+        if any(not isinstance(own, kind) or own.argument is not self.variable or own.axis is not None for own in limits):
             raise Declined("a limit on the size is not on the variable itself")
         if not limits:
             return model
@@ -152,6 +153,7 @@ class Recogniser:
         return Kink.sum(kinks, block.entries.size, self.variable.size)
 
     def with_objective(self, model: Model, parts: Parts) -> Model:
+        loss: Any
         loss, penalties = self.reader.quadratic(parts)
         limits, size = model.limits, self.variable.size
         if parts.kinks or limits is not None and limits.trade_rows is not None:
@@ -164,11 +166,16 @@ class Recogniser:
                 trade_rows = 0 * limits.rows if limits.trade_rows is None else limits.trade_rows
                 holdings = np.nan_to_num(level)
                 limits = replace(limits, holdings=holdings, trade_rows=trade_rows, trade_cost=kink.cost[0])
-        if parts.logs:
-            raise Declined("not yet")
         peak = (parts.peak[0], parts.peak[1]) if parts.peak.any() else None
         if bool(penalties) + bool(peak) + bool(parts.inverse_squares) > 1:
             raise Declined("an inverse or ℓ∞ norm is mixed with another nonconvex term")
+        is_special = peak or parts.inverse_squares or model.ball
+        if parts.logs:
+            if len(parts.logs) > 1 or not loss.is_linear or limits or is_special or model.max_size:
+                raise Declined("a log-likelihood has curved terms or more constraints beside it")
+            loss = Likelihood(Design(parts.logs[0][1]), parts.logs[0][0], loss)
+        if model.max_size and (is_special or parts.penalties):
+            raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
         return replace(
             model,
             loss=loss,

@@ -14,7 +14,7 @@ from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.operators import coordinates
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.describe import describe
-from cvxsimplex.modeling.reading.linear import Weights, is_linear, constant, expand, selection
+from cvxsimplex.modeling.reading.linear import Weights, constant, expand, is_linear, selection
 
 
 class Coordinates:

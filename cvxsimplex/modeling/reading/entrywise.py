@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.inputs import Array, dense
 from cvxsimplex.modeling.reading.affine import Affine, Coordinates, read_affine
-from cvxsimplex.modeling.reading.linear import Weights, is_linear, constant, through_sum
+from cvxsimplex.modeling.reading.linear import Weights, constant, is_linear, through_sum
 
 
 def single_entries(weights: Weights, n_rows: int) -> tuple[Array, Array, Array]:

@@ -170,12 +170,12 @@ class LinearSystem:
         return [dual.reshape(c.shape)[()] for dual, c in zip(duals, constraints)]
 
     def pressure(self, duals: list[Any]) -> Array:
-        """The multiplier of each entry's bounds, in size, given each constraint's dual value."""
+        """How hard each entry pushes up against its bounds, given each constraint's dual value."""
         total = np.zeros(self.lower.size)
         for block, single, places, slopes, _ in self._bounds:
-            if duals[block.source] is not None:
+            if block.source < len(duals) and duals[block.source] is not None:
                 own = np.ravel(duals[block.source])[block.entries[single]]
-                np.add.at(total, places, np.abs(own * slopes))
+                np.add.at(total, places, (own * block.part).real * slopes)
         return total
 
 

@@ -1,0 +1,128 @@
+"""`SimplexRegression`, and scikit-learn's checks for all the estimators."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from references import assert_on_simplex, regression
+from sklearn.ensemble import StackingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import matthews_corrcoef
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import cvxsimplex as cs
+from cvxsimplex.estimators import MixtureDensity, SimplexRegression, SparsePCA, SparsePhaseRetrieval
+
+METHODS = ["auto", "erm", "threshold", "weighted_l1", "neg_l2", "dantzig", "iht", "normalized_l1", "inv_linf"]
+
+
+@pytest.mark.filterwarnings("ignore::cvxsimplex.ModelWarning")
+@parametrize_with_checks(
+    [SimplexRegression(), SimplexRegression(max_nonzeros=2, fit_intercept=True), SparsePCA(), SparsePhaseRetrieval(starts=2), MixtureDensity(n_centers=8, n_scales=2)],
+    expected_failed_checks=lambda own: {"check_fit1d": "samples may be a vector", "check_fit2d_predict1d": "samples may be a vector"} if isinstance(own, MixtureDensity) else {},
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def paper_setting(seed, correlation=0.0):
+    """S1.2 with p = 500, s = 20 and n = 300."""
+    rng = np.random.default_rng(seed)
+    X, truth, floor = rng.standard_normal((300, 500)), np.zeros(500), 1.7 / 20 * np.sqrt(2 * np.log(500) / 300)
+    for j in range(1, 500 if correlation else 0):
+        X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
+    drawn = rng.random(20)
+    truth[rng.choice(500, 20, replace=False)] = floor + cs.project_simplex(drawn / drawn.sum() - floor, 1 - 20 * floor)
+    return X, X @ truth + rng.standard_normal(300) / 20, truth
+
+
+def test_default_nearly_matches_the_oracle_in_any_units():
+    errors, oracle, correlations = [], [], []
+    for seed in range(60):
+        X, y, truth = paper_setting(seed)
+        unit = 10.0 ** (4 * (seed % 5) - 8)
+        coef = SimplexRegression().fit(unit * X, unit * y).coef_
+        errors.append(np.linalg.norm(coef - truth))
+        oracle.append(np.linalg.norm(cs.simplex_lstsq(X[:, truth > 0], y) - truth[truth > 0]))
+        correlations.append(matthews_corrcoef(truth > 0, coef > 0))
+    assert np.mean(errors) <= 1.1 * np.mean(oracle) and np.mean(correlations) >= 0.99
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda seed: regression(seed, 300, 50, s=50, noise=0.2),
+        lambda seed: regression(seed, 300, 500, s=500, noise=0.05),
+        lambda seed: regression(seed, 50, 10, s=10, noise=0.3),
+        lambda seed: regression(seed, 100, 200, s=10, noise=0.0),
+        lambda seed: paper_setting(seed, 0.9),
+        lambda seed: paper_setting(seed, 0.99),
+    ],
+    ids=["dense", "dense and wide", "small", "noiseless", "correlated", "very correlated"],
+)
+def test_default_is_no_worse_than_least_squares(make):
+    errors = [
+        [np.linalg.norm(coef - truth) for coef in (SimplexRegression().fit(X, y).coef_, cs.simplex_lstsq(X, y))]
+        for X, y, truth in map(make, range(12))
+    ]
+    ours, plain = np.mean(errors, axis=0)
+    assert ours <= 1.03 * plain + 1e-12
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_ignores_units_column_order_and_containers(method):
+    X, y, truth = regression(3, 60, 30, s=3)
+    fit = SimplexRegression(method).fit(X, y)
+    assert_on_simplex(fit.coef_)
+    assert set(np.flatnonzero(truth)) <= set(fit.support_)
+    order = np.random.default_rng(0).permutation(30)
+    other = SimplexRegression(method.upper()).fit(sp.csr_matrix(1e-6 * X[:, order]), list(1e-6 * y))
+    np.testing.assert_allclose(other.coef_, fit.coef_[order], atol=1e-8)
+    assert other.sigma_ == pytest.approx(1e-6 * fit.sigma_)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csc_array])
+@pytest.mark.parametrize("cv", [None, 3])
+def test_intercept(container, cv):
+    X, y, truth = regression(4, 80, 20)
+    fit = SimplexRegression(fit_intercept=True, cv=cv).fit(container(X + 5), y + 105)
+    assert fit.intercept_ == pytest.approx(100, abs=0.03)
+    np.testing.assert_allclose(fit.coef_, truth, atol=0.03)
+
+
+def test_sample_weights_have_no_units():
+    X, y, _ = regression(5, 40, 15)
+    counts = np.arange(40) % 3
+    repeated = SimplexRegression().fit(X.repeat(counts, axis=0), y.repeat(counts))
+    for weights in (counts, counts / counts.sum()):
+        np.testing.assert_allclose(SimplexRegression().fit(X, y, weights).coef_, repeated.coef_, atol=1e-10)
+
+
+def test_frames_are_matched_by_label():
+    X, y, _ = regression(6, 40, 5)
+    frame, weights = pd.DataFrame(X, [f"r{i}" for i in range(40)], list("abcde")), np.linspace(1, 2, 40)
+    fit = SimplexRegression().fit(frame, pd.Series(y, frame.index)[::-1], pd.Series(weights, frame.index)[::-1])
+    np.testing.assert_allclose(fit.coef_, SimplexRegression().fit(X, y, weights).coef_)
+    np.testing.assert_allclose(fit.predict(frame[list("edcba")]), X @ fit.coef_)
+
+
+def test_pipelines_grid_search_and_stacking():
+    X, y, truth = regression(7, 80, 10)
+    pipeline = make_pipeline(FunctionTransformer(), SimplexRegression())
+    search = GridSearchCV(pipeline, {"simplexregression__max_nonzeros": [1, 3]}).fit(X, y)
+    np.testing.assert_array_equal(search.best_estimator_[-1].support_, np.flatnonzero(truth))
+    members = [("tree", DecisionTreeRegressor(random_state=0)), ("line", LinearRegression())]
+    assert StackingRegressor(members, SimplexRegression()).fit(X, y).final_estimator_.coef_[1] > 0.9
+
+
+@pytest.mark.parametrize("settings", [{"method": "lasso"}, {"sigma": -1}, {"max_nonzeros": 0}, {"lam": [-1]}, {"method": "erm", "max_nonzeros": 1}])
+def test_bad_settings(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        SimplexRegression(**settings).fit(*regression(0, 20, 5)[:2])

@@ -1,0 +1,147 @@
+import json
+import pickle
+from functools import reduce
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from references import PAULIS, assert_on_spectraplex, measured_state
+
+from cvxsimplex.estimators import StateTomography
+
+
+def counts_of(state, shots, seed=0):
+    rng, n_qubits, counts = np.random.default_rng(seed), len(state).bit_length() - 1, {}
+    for basis in product("XYZ", repeat=n_qubits):
+        frame = reduce(np.kron, (np.linalg.eigh(PAULIS[letter])[1][:, ::-1] for letter in basis))
+        chances = np.diag(frame.conj().T @ state @ frame).real.clip(0)
+        drawn = rng.multinomial(shots or rng.integers(300, 3000), chances / chances.sum())
+        counts["".join(basis)] = as_dictionary(drawn)
+    return counts
+
+
+def as_dictionary(row):
+    return {format(k, f"0{len(row).bit_length() - 1}b"): count for k, count in enumerate(row)}
+
+
+@pytest.mark.parametrize("n_qubits, rank", [(4, 1), (4, 4), (5, 2), (5, 3), (6, 1), (6, 4), (7, 2)])
+def test_default_finds_the_rank(n_qubits, rank):
+    n = min(4**n_qubits, 8 * rank * 2**n_qubits)
+    for seed in range(3 if n_qubits < 6 else 1):
+        state, labels, y = measured_state(seed, n_qubits, rank, n, 0.01)
+        fit = StateTomography().fit(labels, y)
+        assert fit.rank_ == rank and fit.sigma_ == pytest.approx(0.01, rel=0.3)
+        assert fit.fidelity(state) > 0.97
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.002, 0.02])
+def test_mixed_state_is_not_forced_to_low_rank(noise):
+    state, labels, y = measured_state(0, 4, 64, 256, noise)
+    ours, plain = (StateTomography(method).fit(labels, y) for method in ("auto", "erm"))
+    assert ours.rank_ >= 14
+    assert np.linalg.norm(ours.state_ - state) <= 1.1 * np.linalg.norm(plain.state_ - state) + 1e-4
+
+
+@pytest.mark.parametrize("method", ["threshold", "weighted_l1", "neg_l2", "dantzig", "iht", "normalized_l1"])
+def test_each_method(method):
+    state, labels, y = measured_state(1, 3, 2, 60, 0.02)
+    fit = StateTomography(method).fit(labels, y)
+    assert_on_spectraplex(fit.state_)
+    assert fit.rank_ == 2 and fit.fidelity(state) > 0.99
+
+
+def test_noiseless_data_and_rank_limits():
+    state, labels, y = measured_state(2, 4, 1, 70, 0.0)
+    fit = StateTomography().fit(labels, pd.Series(y, labels)[::-1])
+    assert fit.rank_ == 1 and fit.purity_ == pytest.approx(1)
+    np.testing.assert_allclose(fit.state_, state, atol=1e-5)
+    np.testing.assert_allclose(fit.predict(labels), y, atol=1e-5)
+    state, labels, y = measured_state(2, 3, 1, 60, 0.05)
+    assert StateTomography(max_rank=2).fit(labels, y).rank_ == 2
+
+
+@pytest.mark.parametrize("method", ["auto", "mle"])
+def test_counts_as_users_have_them(method):
+    state = measured_state(3, 3, 1, 1, 0)[0]
+    counts = dict(list(counts_of(state, None).items())[:20])
+    counts["XXX"]["000"] = 0
+    messy = {" ".join(basis.lower()): {f"{bits[0]} {bits[1:]}": float(n) for bits, n in own.items() if n} for basis, own in reversed(counts.items())}
+    clean = StateTomography(method).fit_counts(counts, bit_order="big")
+    np.testing.assert_allclose(StateTomography(method).fit_counts(messy, bit_order="BIG").state_, clean.state_, atol=1e-12)
+    assert clean.fidelity(state) > 0.97
+    mirrored = {basis[::-1]: {bits[::-1]: n for bits, n in own.items()} for basis, own in counts.items()}
+    little = StateTomography(method).fit_counts(mirrored, bit_order="little").state_
+    np.testing.assert_allclose(little.reshape((2,) * 6).transpose(2, 1, 0, 5, 4, 3).reshape(8, 8), clean.state_, atol=1e-4)
+
+
+def test_fidelity_closed_forms():
+    fit = StateTomography().fit(["X", "Y", "Z"], [0, 0, 0.6])
+    assert fit.fidelity([2, 0]) == pytest.approx(0.8, abs=1e-5)
+    assert fit.fidelity(np.eye(2) / 2) == pytest.approx(0.9, abs=1e-5)
+    assert fit.purity_ == pytest.approx(0.68, abs=1e-5)
+
+
+def test_bootstrap_covers_the_truth():
+    target = np.array([1, 0, 0, 1j]) / np.sqrt(2)
+    state = 0.8 * np.outer(target, target.conj()) + 0.05 * np.eye(4)
+    fits = [StateTomography().fit_counts(counts_of(state, 500, seed), bit_order="big") for seed in range(12)]
+    intervals = np.array([fit.bootstrap(target, resamples=60) for fit in fits])
+    assert np.sum((intervals[:, 0] < 0.85) & (0.85 < intervals[:, 1])) >= 9
+    assert np.ptp(intervals, axis=1).max() < 0.06
+    fit = pickle.loads(pickle.dumps(fits[0]))
+    assert fit.bootstrap("purity", resamples=8, n_jobs=2) == fit.bootstrap("purity", resamples=8)
+
+
+def test_trapped_ions(data):
+    ions = dict(data("ion_trap3"))
+    for table, published in zip(ions["counts"].reshape(20, 27, 8), ions["rho_mle"].reshape(20, 8, 8)):
+        counts = dict(zip(ions["bases"], map(as_dictionary, table)))
+        assert np.linalg.norm(StateTomography("mle").fit_counts(counts, bit_order="big").state_ - published) < 2e-3
+
+
+def test_ionq(data):
+    counts = json.loads(data("ionq_singlet4_counts.json").read_text())
+    fit = StateTomography("erm").fit_counts(counts, bit_order="big")
+    assert fit.fidelity(data("ionq_singlet4")["target"]) == pytest.approx(0.8498, abs=1e-4)
+
+
+def test_qiskit_experiments():
+    library = pytest.importorskip("qiskit_experiments.library")
+    from qiskit import QuantumCircuit
+    from qiskit.quantum_info import DensityMatrix
+    from qiskit_aer import AerSimulator
+
+    circuit = QuantumCircuit(3)
+    circuit.ry(0.7, 0)
+    circuit.cx(0, 1)
+    circuit.rx(1.1, 2)
+    circuit.s(1)
+    stored = library.StateTomography(circuit).run(AerSimulator(), shots=2000, seed_simulator=1, analysis=None)
+    counts = {
+        "".join("ZXY"[i] for i in reversed(datum["metadata"]["m_idx"])): datum["counts"]
+        for datum in stored.block_for_results().data()
+    }
+    assert StateTomography().fit_counts(counts, bit_order="little").fidelity(DensityMatrix(circuit)) > 0.995
+
+
+@pytest.mark.parametrize(
+    "counts, cause",
+    [
+        ({"XI": {"00": 1}}, "letters XYZ"),
+        ({"XZ": {"00": -1}}, "count in basis 'XZ'"),
+        ({"XZ": {"0": 1}}, "2 bits"),
+        ({"XZ": {"00": 0}}, "zero"),
+        ({"X" * 40: {"0" * 40: 1}}, "memory"),
+        ([1, 2], "look like"),
+    ],
+)
+def test_bad_counts(counts, cause):
+    with pytest.raises(ValueError, match=cause):
+        StateTomography().fit_counts(counts, bit_order="big")
+
+
+def test_bad_expectations():
+    for method, y, cause in [("auto", [1j], "Hermitian"), ("auto", [1, 2], "1 labels but 2"), ("mle", [1], "fit_counts")]:
+        with pytest.raises(ValueError, match=cause):
+            StateTomography(method).fit(["Z"], y)
