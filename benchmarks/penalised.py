@@ -91,7 +91,10 @@ def one_solve(rng):
     X, y, _ = regression(rng, 150, 500)
     seconds, result = timed(lambda: cs.solve(declared(X, y, 0.1)))
     peers = {f"CCCP loop, {s}": lambda s=s: cccp_loop(X, y, [0.1], s)[0] for s in SETTINGS}
-    peers |= {"DCCP": partial(by_dccp, X, y, 0.1), "nlp=True, IPOPT": partial(by_nlp, X, y, 0.1, "IPOPT")}
+    peers |= {
+        "DCCP": partial(by_dccp, X, y, 0.1),
+        "nlp=True, IPOPT": partial(by_nlp, X, y, 0.1, "IPOPT"),
+    }
     best = fastest(peers, lambda x: objective(X, y, 0.1, x) <= result.value + 1e-5)
     yield Row("(4.3), 150×500", seconds, *best, 100)
 
@@ -103,7 +106,9 @@ def portfolio(rng):
     def solve(**options):
         w = cp.Variable(mean.size)
         risk = cp.sum_squares(factor @ w) - 5e-3 * mean @ w
-        return cp.Problem(cp.Minimize(risk), [cs.Simplex(w)] if "method" in options else [w >= 0, cp.sum(w) == 1]).solve(**options)
+        return cp.Problem(
+            cp.Minimize(risk), [cs.Simplex(w)] if "method" in options else [w >= 0, cp.sum(w) == 1]
+        ).solve(**options)
 
     seconds, value = timed(partial(solve, method="cccp"))
     peer = {"Clarabel": partial(solve, solver="CLARABEL", **SETTINGS["CLARABEL"])}
@@ -123,7 +128,17 @@ def against_spams(X, y, work, target=None):
 
 @benchmark
 def lstsq(rng):
-    shapes = [(30, 38), (200, 20), (500, 100), (5000, 300), (50, 500), (100, 300), (300, 500), (500, 2000), (1000, 10000)]
+    shapes = [
+        (30, 38),
+        (200, 20),
+        (500, 100),
+        (5000, 300),
+        (50, 500),
+        (100, 300),
+        (300, 500),
+        (500, 2000),
+        (1000, 10000),
+    ]
     rows = []
     for n, p in shapes:
         X, y, _ = regression(rng, n, p, s=min(20, p // 4))
@@ -136,7 +151,10 @@ def lstsq(rng):
 @benchmark
 def wide_memory(rng):
     X, y, _ = regression(rng, 200, 100_000)
-    for name, call in [("simplex_lstsq", lambda: cs.simplex_lstsq(X, y)), ("solve", lambda: cs.solve(declared(X, y, 0.1)))]:
+    for name, call in [
+        ("simplex_lstsq", lambda: cs.simplex_lstsq(X, y)),
+        ("solve", lambda: cs.solve(declared(X, y, 0.1))),
+    ]:
         seconds, _ = timed(call)
         tracemalloc.start()
         call()

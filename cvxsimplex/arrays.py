@@ -58,7 +58,11 @@ def simplex_lstsq(
         y = as_array("y", y, (1, 2), finite=False)
     X = as_array("X", X, (2,), sparse=True, finite=False)
     require_same_rows(X, "y", y)
-    penalty = 0.0 if type(penalty) is float and not penalty else as_number("penalty", penalty, zero_ok=True)
+    penalty = (
+        0.0
+        if type(penalty) is float and not penalty
+        else as_number("penalty", penalty, zero_ok=True)
+    )
     limit = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
     if y.ndim == 1:
         return _lstsq().one_target(X, penalty, limit, y)
@@ -83,7 +87,9 @@ def mixture_weights(
     if log and sp.issparse(likelihoods):
         raise ValueError("Log-likelihoods must be dense: an entry left out could mean 0 or −∞.")
     L = as_array("likelihoods", likelihoods, (2,), sparse=True, finite=False)
-    weights = as_row_weights(likelihoods, 1.0 if sample_weight is None else sample_weight, L.shape[0])
+    weights = as_row_weights(
+        likelihoods, 1.0 if sample_weight is None else sample_weight, L.shape[0]
+    )
     if log:
         with np.errstate(invalid="ignore"):
             L = L - np.maximum(L.max(axis=1, keepdims=True), -1e308)

@@ -116,6 +116,8 @@ def _regression(path: Path, X: Any, y: Any) -> Any:
         X = as_array("X", X, (2,), sparse=True)
         require_same_rows(X, "y", y)
         if solution.shape != X.shape[1:]:
-            raise ValueError(f"X has {X.shape[1]} columns but the solutions have shape {solution.shape}.")
+            raise ValueError(
+                f"X has {X.shape[1]} columns but the solutions have shape {solution.shape}."
+            )
         problem = Regression.of(X, y)
     return replace(problem, domain=replace(problem.domain, total=float(f"{total:.12g}")))

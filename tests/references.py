@@ -64,7 +64,12 @@ def assert_on_spectraplex(B, trace=1.0):
     assert np.linalg.eigvalsh(B)[0] >= -1e-12 * trace
 
 
-PAULIS = {"I": [[1, 0], [0, 1]], "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
+PAULIS = {
+    "I": [[1, 0], [0, 1]],
+    "X": [[0, 1], [1, 0]],
+    "Y": [[0, -1j], [1j, 0]],
+    "Z": [[1, 0], [0, -1]],
+}
 
 
 def pauli_matrix(label):

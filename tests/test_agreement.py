@@ -105,17 +105,30 @@ def test_tied_columns_do_not_share_weight(solver):
 
 
 @pytest.mark.parametrize("spelling", ["factor", "covariance"])
-@pytest.mark.parametrize("tau, value, size", [(1e-4, 8.1350826e-06, 122), (5e-3, -1.0608904e-05, 110)])
+@pytest.mark.parametrize(
+    "tau, value, size", [(1e-4, 8.1350826e-06, 122), (5e-3, -1.0608904e-05, 110)]
+)
 def test_nasdaq(data, spelling, tau, value, size):
     returns = np.diff(np.log(data("nasdaq2196")["prices"]), axis=0)[:208]
     factor, w = (returns - returns.mean(axis=0)) / np.sqrt(207), cp.Variable(2196)
-    risk = cp.sum_squares(factor @ w) if spelling == "factor" else cp.quad_form(w, factor.T @ factor)
-    result = cs.solve(cp.Problem(cp.Minimize(risk - tau * returns.mean(axis=0) @ w), [cs.Simplex(w)]))
+    risk = (
+        cp.sum_squares(factor @ w) if spelling == "factor" else cp.quad_form(w, factor.T @ factor)
+    )
+    result = cs.solve(
+        cp.Problem(cp.Minimize(risk - tau * returns.mean(axis=0) @ w), [cs.Simplex(w)])
+    )
     assert result.value == pytest.approx(value, rel=1e-7) and result.certified
     assert np.count_nonzero(w.value) == size
 
 
-CALIFORNIA = {"Utah": 0.3939, "Montana": 0.2318, "Nevada": 0.2049, "Connecticut": 0.1091, "New Hampshire": 0.0454, "Colorado": 0.0148}
+CALIFORNIA = {
+    "Utah": 0.3939,
+    "Montana": 0.2318,
+    "Nevada": 0.2049,
+    "Connecticut": 0.1091,
+    "New Hampshire": 0.0454,
+    "Colorado": 0.0148,
+}
 
 
 @pytest.mark.parametrize("solver", ROUTES)

@@ -67,7 +67,18 @@ def awkward(seed, n, p, kind):
     return X, y
 
 
-KINDS = ["plain", "duplicated", "collinear", "nearly collinear", "smooth", "zeros", "integers", "mixed scales", "offset", "exact"]
+KINDS = [
+    "plain",
+    "duplicated",
+    "collinear",
+    "nearly collinear",
+    "smooth",
+    "zeros",
+    "integers",
+    "mixed scales",
+    "offset",
+    "exact",
+]
 
 
 def declared(X, y):
@@ -77,7 +88,13 @@ def declared(X, y):
 
 
 @settings(max_examples=300)
-@given(seeds, st.sampled_from([1, 2, 7, 40, 150]), st.sampled_from([1, 2, 9, 70, 400]), st.sampled_from(KINDS), st.sampled_from([1e-8, 1, 1e8]))
+@given(
+    seeds,
+    st.sampled_from([1, 2, 7, 40, 150]),
+    st.sampled_from([1, 2, 9, 70, 400]),
+    st.sampled_from(KINDS),
+    st.sampled_from([1e-8, 1, 1e8]),
+)
 def test_least_squares_matches_nnls(seed, n, p, kind, scale):
     X, y = awkward(seed, n, p, kind)
     shifted = X - y[:, None]

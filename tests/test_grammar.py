@@ -44,13 +44,26 @@ choose = st.sampled_from
 
 
 @settings(max_examples=250)
-@given(seeds, choose(LOSSES), choose(PENALTIES), choose(CONSTRAINTS), choose(CONSTRAINTS), choose(SETS), choose([1, -1]), choose([1e-6, 1, 1e6]))
-def test_every_route_gives_a_feasible_stationary_point(seed, loss, penalty, first, second, on_set, sign, unit):
+@given(
+    seeds,
+    choose(LOSSES),
+    choose(PENALTIES),
+    choose(CONSTRAINTS),
+    choose(CONSTRAINTS),
+    choose(SETS),
+    choose([1, -1]),
+    choose([1e-6, 1, 1e6]),
+)
+def test_every_route_gives_a_feasible_stationary_point(
+    seed, loss, penalty, first, second, on_set, sign, unit
+):
     X, y, _ = regression(seed, 1 + seed % 9, 6)
     c, x, z = np.random.default_rng(seed).standard_normal(6), cp.Variable(6), cp.Variable(6)
     objective = sign * unit * (loss(x, X, y, c) + penalty[0](x, c))
     constraints = first(x, c) + second(x, c)
-    problem = cp.Problem((cp.Minimize if sign > 0 else cp.Maximize)(objective), on_set(x) + constraints)
+    problem = cp.Problem(
+        (cp.Minimize if sign > 0 else cp.Maximize)(objective), on_set(x) + constraints
+    )
     plain = [z >= 0, cp.sum(z) == 1, *first(z, c), *second(z, c)]
     is_feasible = np.isfinite(clarabel(0, plain))
     for solver in (None, "CLARABEL"):

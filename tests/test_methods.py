@@ -50,7 +50,9 @@ def test_dantzig_problem_ends_at_a_fixed_point(solver, scale):
     assert np.abs(2 * X.T @ (X @ found - y) / 25).max() <= 0.08 * (1 + 1e-8)
     assert clarabel(-found @ z, gradient_within(z, 0.08)) == pytest.approx(-found @ found, abs=1e-6)
     pull = 2 * scale**2 * X.T @ (X @ inside.gradient_dual) / 25
-    np.testing.assert_allclose(-2 * found + pull + inside.sum_dual - inside.nonneg_dual, 0, atol=1e-5)
+    np.testing.assert_allclose(
+        -2 * found + pull + inside.sum_dual - inside.nonneg_dual, 0, atol=1e-5
+    )
 
 
 @given(seeds)
@@ -70,7 +72,9 @@ def test_dantzig_set_follows_parameters_in_its_loss():
     for target.value in (A, A[::-1]):
         assert cs.solve(problem).value == pytest.approx(target.value[0] + 0.1)
         with pytest.warns(UserWarning, match="DPP"):
-            assert cp.Problem(problem.objective, [inside]).solve(solver="CLARABEL") == pytest.approx(target.value[0] + 0.1)
+            assert cp.Problem(problem.objective, [inside]).solve(
+                solver="CLARABEL"
+            ) == pytest.approx(target.value[0] + 0.1)
     x.value = np.array([1.0, 0, 0])
     assert inside.violation() == pytest.approx(1.6)
     with pytest.raises(ValueError, match="convex quadratic"):
@@ -81,7 +85,9 @@ def test_dantzig_path_skips_empty_sets_and_finds_its_own_grid():
     x, lam = cp.Variable(40), cp.Parameter(nonneg=True)
     problem = cp.Problem(cp.Minimize(cs.neg_l2(x)), [cs.DantzigSet(x, risk(x), lam)])
     path = cs.path(problem, lam, [1e-4, 0.1, 10])
-    assert path.statuses == ["infeasible", "optimal", "optimal"] and path.sizes[[0, 2]].tolist() == [0, 1]
+    assert path.statuses == ["infeasible", "optimal", "optimal"] and path.sizes[
+        [0, 2]
+    ].tolist() == [0, 1]
     assert np.isnan(path.solutions[0]).all()
     path = cs.path(problem, lam)
     assert path.sizes.all() and path.sizes[-1] == 1 and (np.diff(path.objectives) <= 1e-12).all()
@@ -95,7 +101,11 @@ def test_noiseless_recovery(spelling):
         X, truth, x = rng.standard_normal((120, 500)), np.zeros(500), cp.Variable(500)
         truth[rng.choice(500, 50, replace=False)] = rng.random(50)
         y = X @ (truth := truth / truth.sum())
-        sets = [cs.DantzigSet(x, risk(x, X, y), 0)] if spelling == "set" else [cs.Simplex(x), X @ x == y]
+        sets = (
+            [cs.DantzigSet(x, risk(x, X, y), 0)]
+            if spelling == "set"
+            else [cs.Simplex(x), X @ x == y]
+        )
         cs.solve(cp.Problem(cp.Minimize(cs.neg_l2(x)), sets))
         recovered += np.array_equal(x.value > 0, truth > 0)
         feasible += np.allclose(cs.simplex_lstsq(X, y), truth)
@@ -108,7 +118,10 @@ def test_weighted_l1_with_infinite_weights(solver):
     w[truth.argmax()] = np.inf
     problem = cp.Problem(cp.Minimize(risk(x) + lam * cs.weighted_l1(x, w)), [cs.Simplex(x)])
     for lam.value in (0.1, 0.0):
-        expected = clarabel(risk(x) + lam.value * np.nan_to_num(w, posinf=0) @ x, [*simplex(x), x[truth.argmax()] == 0])
+        expected = clarabel(
+            risk(x) + lam.value * np.nan_to_num(w, posinf=0) @ x,
+            [*simplex(x), x[truth.argmax()] == 0],
+        )
         assert problem.solve(solver="CLARABEL") == pytest.approx(expected, abs=1e-6)
         result = cs.solve(problem, solver=solver)
         assert result.value == pytest.approx(expected, abs=1e-7) and x.value[truth.argmax()] == 0
@@ -121,7 +134,10 @@ def test_inverse_linf_is_the_best_of_the_convex_problems(solver, n, lam):
     X, y, _ = regression(n, n, 9, s=5)
     x = cp.Variable(9)
     best = min(clarabel(risk(x, X, y) + lam * cp.inv_pos(x[j]), simplex(x)) for j in range(9))
-    result = cs.solve(cp.Problem(cp.Minimize(risk(x, X, y) + lam * cs.inv_linf(x)), [cs.Simplex(x)]), solver=solver)
+    result = cs.solve(
+        cp.Problem(cp.Minimize(risk(x, X, y) + lam * cs.inv_linf(x)), [cs.Simplex(x)]),
+        solver=solver,
+    )
     assert result.certified and result.value == pytest.approx(best, rel=1e-6)
 
 
@@ -129,16 +145,22 @@ def test_inverse_linf_is_the_best_of_the_convex_problems(solver, n, lam):
 def test_largest_entry_over_a_convex_set(solver):
     x = cp.Variable(40)
     best = -min(clarabel(-x[j], gradient_within(x, 0.08)) for j in range(40))
-    result = cs.solve(cp.Problem(cp.Maximize(cp.norm_inf(x)), [cs.DantzigSet(x, risk(x), 0.08)]), solver=solver)
+    result = cs.solve(
+        cp.Problem(cp.Maximize(cp.norm_inf(x)), [cs.DantzigSet(x, risk(x), 0.08)]), solver=solver
+    )
     assert result.certified and result.value == pytest.approx(best, abs=1e-7)
-    assert cs.solve(cp.Problem(cp.Maximize(cp.norm_inf(x)), [cs.Simplex(x)]), solver=solver).value == pytest.approx(1)
+    assert cs.solve(
+        cp.Problem(cp.Maximize(cp.norm_inf(x)), [cs.Simplex(x)]), solver=solver
+    ).value == pytest.approx(1)
 
 
 @pytest.mark.parametrize("lam", [1e-3, 0.02])
 def test_inverse_l2_is_stationary_on_both_routes(lam):
     x, values = cp.Variable(40), []
     for solver in (None, "CLARABEL"):
-        result = cs.solve(cp.Problem(cp.Minimize(risk(x) + lam * cs.inv_l2(x)), [cs.Simplex(x)]), solver=solver)
+        result = cs.solve(
+            cp.Problem(cp.Minimize(risk(x) + lam * cs.inv_l2(x)), [cs.Simplex(x)]), solver=solver
+        )
         gradient = 2 * X.T @ (X @ x.value - y) / 25 - 2 * lam * x.value / (x.value @ x.value) ** 2
         assert gradient @ x.value - gradient.min() < 1e-4 and not result.certified
         values.append(result.value)
@@ -158,7 +180,9 @@ def test_estimator_methods_match_plain_statements():
     clarabel(risk(x) + 1e-3 * (1 / erm[erm > 0]) @ x[erm > 0], [*simplex(x), x[erm == 0] == 0])
     np.testing.assert_allclose(raw("weighted_l1", 1e-3), x.value, atol=1e-6)
     clarabel(risk(x), [*simplex(x), x[erm < 0.05] == 0])
-    np.testing.assert_allclose(SimplexRegression("threshold", lam=0.05).fit(X, y).coef_, x.value, atol=1e-6)
+    np.testing.assert_allclose(
+        SimplexRegression("threshold", lam=0.05).fit(X, y).coef_, x.value, atol=1e-6
+    )
     for method, objective, own in [
         ("neg_l2", risk(x) + 0.1 * cs.neg_l2(x), cs.Simplex(x)),
         ("inv_linf", risk(x) + 0.1 * cs.inv_linf(x), cs.Simplex(x)),
@@ -183,9 +207,13 @@ def test_selection_along_a_declared_path():
     by_ric = cs.select(path, X[:80], y[:80])
     np.testing.assert_allclose(by_ric.solution[truth > 0], oracle, atol=1e-10)
     assert by_ric.sigma == pytest.approx(0.05, rel=0.25)
-    expected = np.mean((X[:80] @ by_ric.solution - y[:80]) ** 2) + 2 * 0.05**2 * np.log(120) * 4 / 80
+    expected = (
+        np.mean((X[:80] @ by_ric.solution - y[:80]) ** 2) + 2 * 0.05**2 * np.log(120) * 4 / 80
+    )
     assert cs.select(path, X[:80], y[:80], sigma=0.05).scores.min() == pytest.approx(expected)
     held = cs.select(path, X[:80], y[:80], holdout=(X[80:], y[80:]), refit=False)
-    np.testing.assert_allclose(held.scores, np.mean((path.solutions @ X[80:].T - y[80:]) ** 2, axis=1))
+    np.testing.assert_allclose(
+        held.scores, np.mean((path.solutions @ X[80:].T - y[80:]) ** 2, axis=1)
+    )
     by_cv = cs.cross_validate(build, X, y, np.geomspace(0.01, 0.5, 8), cv=4)
     assert np.linalg.norm(by_cv.solution - truth) < np.linalg.norm(cs.simplex_lstsq(X, y) - truth)

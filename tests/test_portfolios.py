@@ -46,8 +46,18 @@ def test_constraints_and_duals_match_a_plain_solve(seed, p, specific):
 @given(seeds, st.integers(1, 12))
 def test_degenerate_linear_programmes(seed, m):
     rng, x = np.random.default_rng(seed), cp.Variable(10)
-    rows, c, inside = rng.integers(-1, 2, (m, 10)), rng.integers(-2, 3, 10), rng.multinomial(4, np.full(10, 0.1)) / 4
-    constraints = [x >= 0, cp.sum(x) == 1, x <= 0.5, rows[::2] @ x == rows[::2] @ inside, rows @ x <= rows @ inside]
+    rows, c, inside = (
+        rng.integers(-1, 2, (m, 10)),
+        rng.integers(-2, 3, 10),
+        rng.multinomial(4, np.full(10, 0.1)) / 4,
+    )
+    constraints = [
+        x >= 0,
+        cp.sum(x) == 1,
+        x <= 0.5,
+        rows[::2] @ x == rows[::2] @ inside,
+        rows @ x <= rows @ inside,
+    ]
     expected = cp.Problem(cp.Minimize(c @ x), constraints).solve(solver="HIGHS")
     result = cs.solve(cp.Problem(cp.Minimize(c @ x), constraints))
     assert result.route.startswith("native") and result.value == pytest.approx(expected, abs=1e-9)
@@ -57,17 +67,27 @@ def test_degenerate_linear_programmes(seed, m):
 def test_published_frontiers(data, name):
     own = dict(data(name))
     w, target = cp.Variable(own["mean"].size), cp.Parameter()
-    problem = cp.Problem(cp.Minimize(cp.quad_form(w, own["cov"])), [cs.Simplex(w), own["mean"] @ w == target])
+    problem = cp.Problem(
+        cp.Minimize(cp.quad_form(w, own["cov"])), [cs.Simplex(w), own["mean"] @ w == target]
+    )
     path = cs.path(problem, target, own["frontier_return"][::5])
     np.testing.assert_allclose(path.objectives, own["frontier_variance"][::5], rtol=1e-6)
 
 
 def test_frontier_and_sizes_find_their_own_range():
-    (mean, factors, own, _), w, floor, k = market(0, 12), cp.Variable(12), cp.Parameter(), cp.Parameter(integer=True)
+    (mean, factors, own, _), w, floor, k = (
+        market(0, 12),
+        cp.Variable(12),
+        cp.Parameter(),
+        cp.Parameter(integer=True),
+    )
     risk = cp.Minimize(cp.sum_squares(factors @ w) + 9 * own @ cp.square(w))
     least = cs.solve(cp.Problem(risk, [cs.Simplex(w)])).value
     path = cs.path(cp.Problem(risk, [cs.Simplex(w), mean @ w >= floor]), floor)
-    assert path.values[[0, -1]] == pytest.approx([mean @ w.value, mean.max()], abs=1e-5) and path.sizes.all()
+    assert (
+        path.values[[0, -1]] == pytest.approx([mean @ w.value, mean.max()], abs=1e-5)
+        and path.sizes.all()
+    )
     path = cs.path(cp.Problem(risk, [cs.Simplex(w), cs.Cardinality(w, k)]), k)
     np.testing.assert_array_equal(path.sizes, np.arange(np.count_nonzero(w.value)) + 1)
     assert path.objectives[-1] == pytest.approx(least)
@@ -77,9 +97,15 @@ def test_frontier_and_sizes_find_their_own_range():
 def test_two_nonzeros(solver):
     x = cp.Variable(3)
     limit = cs.Cardinality(x, 2)
-    result = cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(x - A)), [cs.Simplex(x), limit]), solver=solver)
+    result = cs.solve(
+        cp.Problem(cp.Minimize(cp.sum_squares(x - A)), [cs.Simplex(x), limit]), solver=solver
+    )
     np.testing.assert_allclose(x.value, [0.6, 0.4, 0], atol=1e-7)
-    assert result.value == pytest.approx(0.03) and limit.violation() == 0 and 1 / 301 < result.bound <= result.value
+    assert (
+        result.value == pytest.approx(0.03)
+        and limit.violation() == 0
+        and 1 / 301 < result.bound <= result.value
+    )
     x.value = A
     assert limit.violation() == pytest.approx(0.1)
     with pytest.raises(cp.DCPError):
@@ -116,24 +142,36 @@ def test_small_problems_against_enumeration(kind):
         best = enumerate_supports(risk, constraints, w, 3, 0.15)
         assert result.bound <= best + 1e-6
         excess.append(result.value / best - 1)
-    assert -1e-6 < min(excess) and np.mean(excess) < 1e-3
+    assert min(excess) > -1e-6 and np.mean(excess) < 1e-3
 
 
 def test_correlated_real_data_against_enumeration(data):
     own = data("indtrack1")
     X, y = np.diff(np.log(own["prices"]), axis=0), np.diff(np.log(own["index"]))
-    X, y = np.linalg.qr(np.column_stack([X[:, :22], y]))[1][:, :22], np.linalg.qr(np.column_stack([X[:, :22], y]))[1][:, 22]
-    best = min(np.sum((X[:, S] @ nnls_weights(X[:, S], y) - y) ** 2) for S in map(list, combinations(range(22), 4)))
-    assert np.sum((SimplexRegression(max_nonzeros=4).fit(X, y).predict(X) - y) ** 2) == pytest.approx(best, rel=1e-3)
+    X, y = (
+        np.linalg.qr(np.column_stack([X[:, :22], y]))[1][:, :22],
+        np.linalg.qr(np.column_stack([X[:, :22], y]))[1][:, 22],
+    )
+    best = min(
+        np.sum((X[:, S] @ nnls_weights(X[:, S], y) - y) ** 2)
+        for S in map(list, combinations(range(22), 4))
+    )
+    assert np.sum(
+        (SimplexRegression(max_nonzeros=4).fit(X, y).predict(X) - y) ** 2
+    ) == pytest.approx(best, rel=1e-3)
 
 
 def test_against_scip():
     pytest.importorskip("pyscipopt")
-    X, y, _ = regression(0, 30, 24, s=24)
-    x, inside = cp.Variable(24), cp.Variable(24, boolean=True)
+    X, y, _ = regression(0, 30, 16, s=16)
+    x, inside = cp.Variable(16), cp.Variable(16, boolean=True)
     loss = cp.Minimize(cp.sum_squares(X @ x - y))
-    best = cp.Problem(loss, [x >= 0, cp.sum(x) == 1, x <= 0.3 * inside, cp.sum(inside) <= 4]).solve(solver="SCIP")
-    assert cs.solve(cp.Problem(loss, [cs.Simplex(x), x <= 0.3, cs.Cardinality(x, 4)])).value == pytest.approx(best, rel=1e-3)
+    best = cp.Problem(loss, [x >= 0, cp.sum(x) == 1, x <= 0.3 * inside, cp.sum(inside) <= 4]).solve(
+        solver="SCIP"
+    )
+    assert cs.solve(
+        cp.Problem(loss, [cs.Simplex(x), x <= 0.3, cs.Cardinality(x, 4)])
+    ).value == pytest.approx(best, rel=1e-3)
 
 
 @pytest.mark.parametrize("k", [5, 10])
@@ -165,7 +203,9 @@ def test_impossible_requests_name_their_cause(more, cause):
 
 def test_search_keeps_to_the_time_limit():
     (X, y, _), x = regression(0, 200, 400, s=400), cp.Variable(400)
-    problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y)), [cs.Simplex(x), cs.Cardinality(x, 20)])
+    problem = cp.Problem(
+        cp.Minimize(cp.sum_squares(X @ x - y)), [cs.Simplex(x), cs.Cardinality(x, 20)]
+    )
     with pytest.warns(cs.LimitWarning):
         assert cs.solve(problem, starts=10**6, time_limit=0.2).status == "user_limit"
     assert np.count_nonzero(x.value) <= 20

@@ -10,7 +10,14 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from references import assert_on_simplex, assert_stationary, clarabel, nnls_weights, regression, seeds
+from references import (
+    assert_on_simplex,
+    assert_stationary,
+    clarabel,
+    nnls_weights,
+    regression,
+    seeds,
+)
 from scipy.stats import norm
 
 import cvxsimplex as cs
@@ -29,10 +36,21 @@ def log_likelihoods(seed, n, p, kind="grid"):
     return norm.logpdf(samples[:, None], centres, 0.01 if kind == "narrow" else 1)
 
 
-@given(seeds, st.sampled_from([1, 5, 200, 5000]), st.sampled_from([1, 3, 60]), st.sampled_from(["grid", "outlier", "duplicates", "narrow"]))
+@given(
+    seeds,
+    st.sampled_from([1, 5, 200, 5000]),
+    st.sampled_from([1, 3, 60]),
+    st.sampled_from(["grid", "outlier", "duplicates", "narrow"]),
+)
 def test_mixture_weights_close_the_gap(seed, n, p, kind):
-    logs, weights = log_likelihoods(seed, n, p, kind) - 2000, 1.0 * (np.arange(n) % 3 < 2) * (1 + np.arange(n) % 5)
-    w, L = cs.mixture_weights(logs, weights, log=True), np.exp(logs - logs.max(axis=1, keepdims=True))
+    logs, weights = (
+        log_likelihoods(seed, n, p, kind) - 2000,
+        1.0 * (np.arange(n) % 3 < 2) * (1 + np.arange(n) % 5),
+    )
+    w, L = (
+        cs.mixture_weights(logs, weights, log=True),
+        np.exp(logs - logs.max(axis=1, keepdims=True)),
+    )
     assert_on_simplex(w)
     assert gap(L[weights > 0], w, weights[weights > 0]) <= 1e-6
 
@@ -40,8 +58,15 @@ def test_mixture_weights_close_the_gap(seed, n, p, kind):
 def test_mixture_weights_ignore_row_scale_and_container():
     L = np.exp(log_likelihoods(0, 300, 8))
     expected, w = cs.mixture_weights(L), cp.Variable(8)
-    assert -np.log(L @ expected).mean() == pytest.approx(clarabel(-cp.sum(cp.log(L @ w)) / 300, [w >= 0, cp.sum(w) == 1]))
-    for other in (L * np.geomspace(1e-300, 1e200, 300)[:, None], sp.csr_matrix(1e-200 * L), L.tolist(), pd.DataFrame(L)):
+    assert -np.log(L @ expected).mean() == pytest.approx(
+        clarabel(-cp.sum(cp.log(L @ w)) / 300, [w >= 0, cp.sum(w) == 1])
+    )
+    for other in (
+        L * np.geomspace(1e-300, 1e200, 300)[:, None],
+        sp.csr_matrix(1e-200 * L),
+        L.tolist(),
+        pd.DataFrame(L),
+    ):
         np.testing.assert_allclose(cs.mixture_weights(other), expected, atol=1e-6)
     np.testing.assert_allclose(cs.mixture_weights(np.eye(3), [1, 0, 3]), [0.25, 0, 0.75], atol=1e-7)
 
@@ -75,13 +100,19 @@ def targets(seed=0, n=20, p=7, k=30):
 def test_many_targets_equal_one_at_a_time(settings, offset):
     X, Y = (own + offset for own in targets())
     W = cs.simplex_lstsq(X, Y, **settings)
-    agree = [np.allclose(w, cs.simplex_lstsq(X, y, **settings), atol=1e-7) for w, y in zip(W.T, Y.T)]
+    agree = [
+        np.allclose(w, cs.simplex_lstsq(X, y, **settings), atol=1e-7) for w, y in zip(W.T, Y.T)
+    ]
     assert np.mean(agree) >= (0.9 if settings.get("penalty") == 0.8 else 1)
     for axis in (0, 1):
         V = cp.Variable(W.T.shape if axis else W.shape)
-        loss = cp.sum_squares(V @ X.T - Y.T if axis else Y - X @ V) / 20 + settings.get("penalty", 0) * cs.neg_l2(V)
+        loss = cp.sum_squares(V @ X.T - Y.T if axis else Y - X @ V) / 20 + settings.get(
+            "penalty", 0
+        ) * cs.neg_l2(V)
         limit = [cs.Cardinality(V, 2, axis=axis)] if "max_nonzeros" in settings else []
-        assert cs.solve(cp.Problem(cp.Minimize(loss), [cs.Simplex(V, axis=axis), *limit])).route.startswith("native")
+        assert cs.solve(
+            cp.Problem(cp.Minimize(loss), [cs.Simplex(V, axis=axis), *limit])
+        ).route.startswith("native")
         np.testing.assert_allclose(V.value.T if axis else V.value, W, atol=1e-7)
 
 
@@ -89,7 +120,12 @@ def test_columns_have_their_own_duals():
     (X, Y), W = targets(k=4), cp.Variable((7, 4))
     each = cs.Simplex(W, total=2, axis=0)
     for solver in (None, "CLARABEL"):
-        cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(X @ W - Y) + cp.sum_squares(W) + W[0, 1]), [each]), solver=solver)
+        cs.solve(
+            cp.Problem(
+                cp.Minimize(cp.sum_squares(X @ W - Y) + cp.sum_squares(W) + W[0, 1]), [each]
+            ),
+            solver=solver,
+        )
         gradient = 2 * X.T @ (X @ W.value - Y) + 2 * W.value + np.outer(np.eye(7)[0], np.eye(4)[1])
         np.testing.assert_allclose(gradient + each.sum_dual - each.nonneg_dual, 0, atol=1e-5)
 
@@ -123,7 +159,9 @@ def test_real_unmixing(data):
     W = cs.simplex_lstsq(own["endmembers"], own["counts"] / own["scale"])
     assert np.sqrt(np.mean((W - own["abundances"]) ** 2)) == pytest.approx(0.0851, abs=1e-4)
     own = data("shen_orr_linear")
-    assert np.abs(cs.simplex_lstsq(own["signatures"], own["mixtures"]).T - own["proportions"]).mean() == pytest.approx(0.0327, abs=1e-4)
+    assert np.abs(
+        cs.simplex_lstsq(own["signatures"], own["mixtures"]).T - own["proportions"]
+    ).mean() == pytest.approx(0.0327, abs=1e-4)
     X, rng = data("usgs1995")["library"], np.random.default_rng(0)
     Y = X @ rng.dirichlet(np.full(498, 0.01), 20).T + 1e-3 * rng.standard_normal((224, 20))
     for w, y in zip(cs.simplex_lstsq(X, Y).T, Y.T):
@@ -138,25 +176,42 @@ def test_density_approaches_the_truth_in_any_units(loss, d):
     fit, fresh = MixtureDensity(loss).fit(samples[:500].squeeze()), samples[500:]
     truth = np.log(sum(norm.pdf(fresh, centre).prod(axis=1) for centre in (-3, 3)) / 2)
     assert_on_simplex(fit.weights_)
-    assert np.mean(truth - fit.score_samples(fresh)) < 0.06 * d and np.count_nonzero(fit.weights_) < 25 * d
+    assert (
+        np.mean(truth - fit.score_samples(fresh)) < 0.06 * d
+        and np.count_nonzero(fit.weights_) < 25 * d
+    )
     assert np.abs(fit.sample(4000, 0)).mean() == pytest.approx(3, abs=0.15)
     other = MixtureDensity(loss).fit(1e6 * samples[499::-1])
-    np.testing.assert_allclose(other.score_samples(1e6 * fresh) + d * np.log(1e6), fit.score_samples(fresh), atol=1e-2)
+    np.testing.assert_allclose(
+        other.score_samples(1e6 * fresh) + d * np.log(1e6), fit.score_samples(fresh), atol=1e-2
+    )
 
 
-@pytest.mark.parametrize("name, least, most", [("galaxies.csv", 3, 7), ("hidalgo_stamps.csv", 4, 9)])
+@pytest.mark.parametrize(
+    "name, least, most", [("galaxies.csv", 3, 7), ("hidalgo_stamps.csv", 4, 9)]
+)
 def test_real_densities_have_the_known_modes(data, name, least, most):
     samples = pd.read_csv(data(name)).to_numpy()
     grid = np.linspace(samples.min() - samples.std(), samples.max() + samples.std(), 2000)
     density = np.exp(MixtureDensity().fit(samples).score_samples(grid))
     modes = (density[1:-1] > density[:-2]) & (density[1:-1] > density[2:])
-    assert least <= modes.sum() <= most and np.trapezoid(density, grid) == pytest.approx(1, abs=0.02)
+    assert least <= modes.sum() <= most and np.trapezoid(density, grid) == pytest.approx(
+        1, abs=0.02
+    )
 
 
 def parallel_work(n_jobs):
     (X, Y), (A, b, _), x = targets(k=5000), regression(3, 6, 25), cp.Variable(25)
-    cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b) + cs.neg_l2(x)), [cs.Simplex(x)]), starts=4, n_jobs=n_jobs)
-    return cs.simplex_lstsq(X, Y, n_jobs=n_jobs), SimplexRegression(cv=3, n_jobs=n_jobs).fit(X, Y[:, 0]).coef_, x.value
+    cs.solve(
+        cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b) + cs.neg_l2(x)), [cs.Simplex(x)]),
+        starts=4,
+        n_jobs=n_jobs,
+    )
+    return (
+        cs.simplex_lstsq(X, Y, n_jobs=n_jobs),
+        SimplexRegression(cv=3, n_jobs=n_jobs).fit(X, Y[:, 0]).coef_,
+        x.value,
+    )
 
 
 def test_workers_do_not_change_results():
@@ -174,9 +229,16 @@ def test_dask_cluster_survives_the_loss_of_a_worker():
         def transition(self, key, start, finish, *args, **kwargs):
             if finish == "processing" and self.scheduler.lost is None and "batch" in str(key):
                 self.scheduler.lost = self.scheduler.tasks[key].processing_on.address
-                self.scheduler.worker_send(self.scheduler.lost, {"op": "close", "reason": "test", "nanny": False})
+                self.scheduler.worker_send(
+                    self.scheduler.lost, {"op": "close", "reason": "test", "nanny": False}
+                )
 
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
         client.register_plugin(LoseOneWorker())
         with joblib.parallel_config(backend="dask"):

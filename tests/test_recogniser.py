@@ -33,7 +33,9 @@ LEAST_SQUARES = {
     "quad_over_lin": lambda x: cp.quad_over_lin(residual(x), 7),
     "sparse": lambda x: cp.sum_squares(sp.csr_array(X) @ x - y),
     "sparse matrix": lambda x: cp.sum_squares(sp.coo_matrix(X) @ x - y),
-    "parameters": lambda x: cp.sum_squares(cp.Parameter((12, 7), value=X) @ x - cp.Parameter(12, value=y)),
+    "parameters": lambda x: cp.sum_squares(
+        cp.Parameter((12, 7), value=X) @ x - cp.Parameter(12, value=y)
+    ),
     "form": lambda x: cp.quad_form(x, Q) - 2 * c @ x,
     "operators": lambda x: x.T @ Q @ x - 2 * cp.sum(cp.multiply(c, x)),
     "bracketed": lambda x: x @ (Q @ x) - 2 * cp.vdot(c, x),
@@ -79,7 +81,9 @@ def test_other_quadratics_match_a_plain_solve(name):
     x = cp.Variable(7)
     result = cs.solve(cp.Problem(cp.Minimize(OTHERS[name](x)), [cs.Simplex(x)]))
     assert result.route.startswith("native")
-    assert result.value == pytest.approx(clarabel(OTHERS[name](x), [x >= 0, cp.sum(x) == 1]), abs=1e-8)
+    assert result.value == pytest.approx(
+        clarabel(OTHERS[name](x), [x >= 0, cp.sum(x) == 1]), abs=1e-8
+    )
 
 
 SIMPLICES = {
@@ -98,7 +102,9 @@ def test_spellings_of_the_simplex_and_the_penalty(name, solver):
     x = cp.Variable(7)
     cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(residual(x)) + cs.neg_l2(x)), [cs.Simplex(x)]))
     z = cp.Variable(7, **SIMPLICES[name][0])
-    objective = cp.Maximize(cp.Parameter(value=1.0) * cp.sum_squares(z) - cp.sum_squares(residual(z)))
+    objective = cp.Maximize(
+        cp.Parameter(value=1.0) * cp.sum_squares(z) - cp.sum_squares(residual(z))
+    )
     result = cs.solve(cp.Problem(objective, SIMPLICES[name][1](z)), solver=solver)
     assert result.route.startswith("conic" if solver else "native")
     np.testing.assert_allclose(z.value, x.value, atol=1e-6)

@@ -19,13 +19,36 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import cvxsimplex as cs
 from cvxsimplex.estimators import MixtureDensity, SimplexRegression, SparsePCA, SparsePhaseRetrieval
 
-METHODS = ["auto", "erm", "threshold", "weighted_l1", "neg_l2", "dantzig", "iht", "normalized_l1", "inv_linf"]
+METHODS = [
+    "auto",
+    "erm",
+    "threshold",
+    "weighted_l1",
+    "neg_l2",
+    "dantzig",
+    "iht",
+    "normalized_l1",
+    "inv_linf",
+]
 
 
 @pytest.mark.filterwarnings("ignore::cvxsimplex.ModelWarning")
 @parametrize_with_checks(
-    [SimplexRegression(), SimplexRegression(max_nonzeros=2, fit_intercept=True), SparsePCA(), SparsePhaseRetrieval(starts=2), MixtureDensity(n_centers=8, n_scales=2)],
-    expected_failed_checks=lambda own: {"check_fit1d": "samples may be a vector", "check_fit2d_predict1d": "samples may be a vector"} if isinstance(own, MixtureDensity) else {},
+    [
+        SimplexRegression(),
+        SimplexRegression(max_nonzeros=2, fit_intercept=True),
+        SparsePCA(),
+        SparsePhaseRetrieval(starts=2),
+        MixtureDensity(n_centers=8, n_scales=2),
+    ],
+    expected_failed_checks=lambda own: (
+        {
+            "check_fit1d": "samples may be a vector",
+            "check_fit2d_predict1d": "samples may be a vector",
+        }
+        if isinstance(own, MixtureDensity)
+        else {}
+    ),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -34,11 +57,17 @@ def test_scikit_learn_checks(estimator, check):
 def paper_setting(seed, correlation=0.0):
     """S1.2 with p = 500, s = 20 and n = 300."""
     rng = np.random.default_rng(seed)
-    X, truth, floor = rng.standard_normal((300, 500)), np.zeros(500), 1.7 / 20 * np.sqrt(2 * np.log(500) / 300)
+    X, truth, floor = (
+        rng.standard_normal((300, 500)),
+        np.zeros(500),
+        1.7 / 20 * np.sqrt(2 * np.log(500) / 300),
+    )
     for j in range(1, 500 if correlation else 0):
         X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
     drawn = rng.random(20)
-    truth[rng.choice(500, 20, replace=False)] = floor + cs.project_simplex(drawn / drawn.sum() - floor, 1 - 20 * floor)
+    truth[rng.choice(500, 20, replace=False)] = floor + cs.project_simplex(
+        drawn / drawn.sum() - floor, 1 - 20 * floor
+    )
     return X, X @ truth + rng.standard_normal(300) / 20, truth
 
 
@@ -68,7 +97,10 @@ def test_default_nearly_matches_the_oracle_in_any_units():
 )
 def test_default_is_no_worse_than_least_squares(make):
     errors = [
-        [np.linalg.norm(coef - truth) for coef in (SimplexRegression().fit(X, y).coef_, cs.simplex_lstsq(X, y))]
+        [
+            np.linalg.norm(coef - truth)
+            for coef in (SimplexRegression().fit(X, y).coef_, cs.simplex_lstsq(X, y))
+        ]
         for X, y, truth in map(make, range(12))
     ]
     ours, plain = np.mean(errors, axis=0)
@@ -102,13 +134,20 @@ def test_sample_weights_have_no_units():
     counts = np.arange(40) % 3
     repeated = SimplexRegression().fit(X.repeat(counts, axis=0), y.repeat(counts))
     for weights in (counts, counts / counts.sum()):
-        np.testing.assert_allclose(SimplexRegression().fit(X, y, weights).coef_, repeated.coef_, atol=1e-10)
+        np.testing.assert_allclose(
+            SimplexRegression().fit(X, y, weights).coef_, repeated.coef_, atol=1e-10
+        )
 
 
 def test_frames_are_matched_by_label():
     X, y, _ = regression(6, 40, 5)
-    frame, weights = pd.DataFrame(X, [f"r{i}" for i in range(40)], list("abcde")), np.linspace(1, 2, 40)
-    fit = SimplexRegression().fit(frame, pd.Series(y, frame.index)[::-1], pd.Series(weights, frame.index)[::-1])
+    frame, weights = (
+        pd.DataFrame(X, [f"r{i}" for i in range(40)], list("abcde")),
+        np.linspace(1, 2, 40),
+    )
+    fit = SimplexRegression().fit(
+        frame, pd.Series(y, frame.index)[::-1], pd.Series(weights, frame.index)[::-1]
+    )
     np.testing.assert_allclose(fit.coef_, SimplexRegression().fit(X, y, weights).coef_)
     np.testing.assert_allclose(fit.predict(frame[list("edcba")]), X @ fit.coef_)
 
@@ -122,7 +161,16 @@ def test_pipelines_grid_search_and_stacking():
     assert StackingRegressor(members, SimplexRegression()).fit(X, y).final_estimator_.coef_[1] > 0.9
 
 
-@pytest.mark.parametrize("settings", [{"method": "lasso"}, {"sigma": -1}, {"max_nonzeros": 0}, {"lam": [-1]}, {"method": "erm", "max_nonzeros": 1}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "lasso"},
+        {"sigma": -1},
+        {"max_nonzeros": 0},
+        {"lam": [-1]},
+        {"method": "erm", "max_nonzeros": 1},
+    ],
+)
 def test_bad_settings(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         SimplexRegression(**settings).fit(*regression(0, 20, 5)[:2])

@@ -81,7 +81,11 @@ def test_time_limit_keeps_a_feasible_point(solver):
 
 @routes
 def test_singular_covariance_with_large_entries_is_convex(solver):
-    S = np.cov(1e4 * np.random.default_rng(0).standard_normal((30, 100)) + 3e4 * np.random.default_rng(1).standard_normal((30, 1)), rowvar=False)
+    S = np.cov(
+        1e4 * np.random.default_rng(0).standard_normal((30, 100))
+        + 3e4 * np.random.default_rng(1).standard_normal((30, 1)),
+        rowvar=False,
+    )
     x = cp.Variable(100)
     result = cs.solve(cp.Problem(cp.Minimize(cp.quad_form(x, S)), [cs.Simplex(x)]), solver=solver)
     assert result.certified
@@ -109,7 +113,9 @@ def test_variables_of_one_name_keep_their_own_values():
 
 def test_mosek_is_used_only_when_named():
     x = cp.Variable(3)
-    assert cs.solve(cp.Problem(cp.Minimize(cp.norm(x)), [cs.Simplex(x)])).value ** 2 == pytest.approx(1 / 3)
+    assert cs.solve(
+        cp.Problem(cp.Minimize(cp.norm(x)), [cs.Simplex(x)])
+    ).value ** 2 == pytest.approx(1 / 3)
     x, problem = denoising(0.5)
     try:
         assert cs.solve(problem, solver="MOSEK").value == pytest.approx(-0.24)
@@ -260,6 +266,11 @@ def test_bad_data_is_named(solver, bad):
 
 def test_bad_sets():
     x = cp.Variable(3)
-    for build in (lambda: cs.Simplex(x, total=0), lambda: cs.Simplex(x, axis=1), lambda: cs.Simplex([]), lambda: cs.Simplex(cp.square(x))):
+    for build in (
+        lambda: cs.Simplex(x, total=0),
+        lambda: cs.Simplex(x, axis=1),
+        lambda: cs.Simplex([]),
+        lambda: cs.Simplex(cp.square(x)),
+    ):
         with pytest.raises(ValueError, match="must|empty"):
             build()

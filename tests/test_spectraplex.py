@@ -1,12 +1,18 @@
 """The matrix case, stated declaratively."""
 
-
 import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from references import ROUTES, assert_on_spectraplex, measured_state, pauli_matrix, regression, seeds
+from references import (
+    ROUTES,
+    assert_on_spectraplex,
+    measured_state,
+    pauli_matrix,
+    regression,
+    seeds,
+)
 
 import cvxsimplex as cs
 from cvxsimplex.core.operators import Design, MatrixDesign, Mixed, RankOneOperator, coordinates
@@ -23,7 +29,9 @@ def hermitian(seed, m, is_complex=True):
 
 @given(seeds, st.integers(1, 6), st.booleans())
 def test_pauli_expectations_equal_kronecker_products(seed, n_qubits, is_complex):
-    labels = ["".join(own) for own in np.random.default_rng(seed).choice(list("IXYZ"), (12, n_qubits))]
+    labels = [
+        "".join(own) for own in np.random.default_rng(seed).choice(list("IXYZ"), (12, n_qubits))
+    ]
     B = hermitian(seed, 2**n_qubits, is_complex)
     expected = [np.trace(pauli_matrix(label) @ B).real for label in labels]
     atom = cs.pauli_expectations(B, [label.lower() for label in labels])
@@ -45,7 +53,9 @@ def test_operators_and_adjoints_are_pairs(seed):
         (Design(rng.random((5, 3))), rng.random(3)),
     ]:
         r = rng.standard_normal(operator.forward(point).size)
-        assert operator.forward(point) @ r == pytest.approx(np.vdot(point, operator.adjoint(r)).real)
+        assert operator.forward(point) @ r == pytest.approx(
+            np.vdot(point, operator.adjoint(r)).real
+        )
 
 
 @given(seeds, st.integers(1, 6), st.booleans())
@@ -55,16 +65,28 @@ def test_projection_is_optimal(seed, m, is_complex):
     assert_on_spectraplex(B, 2)
     assert 2 * np.linalg.eigvalsh(M - B)[-1] <= np.vdot(M - B, B).real + 1e-10
     top = np.linalg.eigh(M)[1][:, -1]
-    np.testing.assert_allclose(cs.project_spectraplex(M, max_rank=1), np.outer(top, top.conj()), atol=1e-9)
+    np.testing.assert_allclose(
+        cs.project_spectraplex(M, max_rank=1), np.outer(top, top.conj()), atol=1e-9
+    )
 
 
 @routes
 @pytest.mark.parametrize("share", [0.0, 0.6, 1.5])
 @pytest.mark.parametrize("is_complex", [False, True])
 def test_denoising_is_a_rescaled_projection(solver, share, is_complex):
-    M, B = hermitian(0, 4, is_complex) / 5, cp.Variable((4, 4), **{"hermitian" if is_complex else "symmetric": True})
-    result = cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(B - M) + share * cs.neg_l2(B)), [cs.Spectraplex(B)]), solver=solver)
-    expected = cs.project_spectraplex(M / (1 - share)) if share < 1 else cs.project_spectraplex(M, max_rank=1)
+    M, B = (
+        hermitian(0, 4, is_complex) / 5,
+        cp.Variable((4, 4), **{"hermitian" if is_complex else "symmetric": True}),
+    )
+    result = cs.solve(
+        cp.Problem(cp.Minimize(cp.sum_squares(B - M) + share * cs.neg_l2(B)), [cs.Spectraplex(B)]),
+        solver=solver,
+    )
+    expected = (
+        cs.project_spectraplex(M / (1 - share))
+        if share < 1
+        else cs.project_spectraplex(M, max_rank=1)
+    )
     assert_on_spectraplex(B.value)
     np.testing.assert_allclose(B.value, expected, atol=1e-4 if solver else 1e-7)
     assert np.linalg.matrix_rank(B.value, 1e-12) == np.linalg.matrix_rank(expected, 1e-12)
@@ -76,7 +98,12 @@ def test_diagonal_problem_equals_its_vector_problem():
     x, B = cp.Variable(6), cp.Variable((6, 6), symmetric=True)
     cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y) + cs.neg_l2(x)), [cs.Simplex(x)]))
     off_diagonal = cp.sum_squares(cp.multiply(1 - np.eye(6), B))
-    cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(X @ cp.diag(B) - y) + 5 * off_diagonal + cs.neg_l2(B)), [cs.Spectraplex(B)]))
+    cs.solve(
+        cp.Problem(
+            cp.Minimize(cp.sum_squares(X @ cp.diag(B) - y) + 5 * off_diagonal + cs.neg_l2(B)),
+            [cs.Spectraplex(B)],
+        )
+    )
     np.testing.assert_allclose(B.value, np.diag(x.value), atol=1e-5)
 
 
@@ -86,7 +113,9 @@ SPELLINGS = {
     "atom": lambda B: cs.pauli_expectations(B, LABELS),
     "real traces": lambda B: cp.hstack([cp.real(cp.trace(P @ B)) for P in MATRICES]),
     "traces": lambda B: cp.hstack([cp.trace(B @ P) for P in MATRICES]),
-    "vec": lambda B: cp.real(np.array([P.conj().ravel("F") for P in MATRICES]) @ cp.vec(B, order="F")),
+    "vec": lambda B: cp.real(
+        np.array([P.conj().ravel("F") for P in MATRICES]) @ cp.vec(B, order="F")
+    ),
     "reordered": lambda B: cs.pauli_expectations(B, LABELS[::-1])[::-1],
 }
 
@@ -96,10 +125,14 @@ SPELLINGS = {
 def test_spellings_match_a_plain_solve(solver, name):
     B = cp.Variable((4, 4), hermitian=True)
     plain = [B >> 0, cp.real(cp.trace(B)) == 1]
-    expected = cp.Problem(cp.Minimize(cp.sum_squares(SPELLINGS["real traces"](B) - MEASURED)), plain).solve(solver="CLARABEL")
+    expected = cp.Problem(
+        cp.Minimize(cp.sum_squares(SPELLINGS["real traces"](B) - MEASURED)), plain
+    ).solve(solver="CLARABEL")
     duals, ours = [c.dual_value for c in plain], cs.Spectraplex(B)
     objective = cp.Minimize(cp.sum_squares(SPELLINGS[name](B) - MEASURED))
-    assert cp.Problem(objective, [ours]).solve(solver="CLARABEL") == pytest.approx(expected, abs=1e-6)
+    assert cp.Problem(objective, [ours]).solve(solver="CLARABEL") == pytest.approx(
+        expected, abs=1e-6
+    )
     for constraints in ([ours], plain, [B >> 0, cp.trace(B) == 1]):
         result = cs.solve(cp.Problem(objective, constraints), solver=solver)
         assert result.value == pytest.approx(expected, abs=1e-6) and result.certified
@@ -140,7 +173,11 @@ def test_penalty_recovers_where_feasibility_does_not(spelling):
     state, labels, y = measured_state(1, 7, 2, int(2.75 * 255), 0.0, is_complex=False)
     B = cp.Variable((128, 128), hermitian=True)
     measured = cs.pauli_expectations(B, labels)
-    sets = [cs.DantzigSet(B, cp.sum_squares(measured - y), 0)] if spelling == "set" else [cs.Spectraplex(B), measured == y]
+    sets = (
+        [cs.DantzigSet(B, cp.sum_squares(measured - y), 0)]
+        if spelling == "set"
+        else [cs.Spectraplex(B), measured == y]
+    )
     cs.solve(cp.Problem(cp.Minimize(0), sets))
     assert np.linalg.norm(B.value - state) > 0.1
     cs.solve(cp.Problem(cp.Minimize(cs.neg_l2(B)), sets))
@@ -149,20 +186,40 @@ def test_penalty_recovers_where_feasibility_does_not(spelling):
 
 @routes
 def test_complex_data_needs_a_hermitian_variable(solver):
-    Y, B, real = pauli_matrix("Y"), cp.Variable((2, 2), hermitian=True), cp.Variable((2, 2), PSD=True)
-    assert cs.solve(cp.Problem(cp.Maximize(cp.real(cp.trace(Y @ B))), [cs.Spectraplex(B)]), solver=solver).value == pytest.approx(1)
+    Y, B, real = (
+        pauli_matrix("Y"),
+        cp.Variable((2, 2), hermitian=True),
+        cp.Variable((2, 2), PSD=True),
+    )
+    assert cs.solve(
+        cp.Problem(cp.Maximize(cp.real(cp.trace(Y @ B))), [cs.Spectraplex(B)]), solver=solver
+    ).value == pytest.approx(1)
     with pytest.warns(cs.ModelWarning, match="hermitian=True"):
-        cs.solve(cp.Problem(cp.Maximize(cp.real(cp.trace(Y @ real))), [cs.Spectraplex(real)]), solver=solver)
+        cs.solve(
+            cp.Problem(cp.Maximize(cp.real(cp.trace(Y @ real))), [cs.Spectraplex(real)]),
+            solver=solver,
+        )
     with pytest.warns(cs.ModelWarning, match="constant on the spectraplex.*neg_l2"):
-        cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(B - Y) + cp.normNuc(B)), [cs.Spectraplex(B)]), solver=solver)
+        cs.solve(
+            cp.Problem(cp.Minimize(cp.sum_squares(B - Y) + cp.normNuc(B)), [cs.Spectraplex(B)]),
+            solver=solver,
+        )
 
 
 @routes
 def test_plain_variables_inequalities_and_traces(solver):
     M, B = hermitian(1, 3, False), cp.Variable((3, 3))
-    cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(B - 1e6 * M)), [cs.Spectraplex(B, 1e6)]), solver=solver)
+    cs.solve(
+        cp.Problem(cp.Minimize(cp.sum_squares(B - 1e6 * M)), [cs.Spectraplex(B, 1e6)]),
+        solver=solver,
+    )
     np.testing.assert_allclose(B.value / 1e6, cs.project_spectraplex(M), atol=1e-5)
-    cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(B - M)), [cs.Spectraplex(B), B[0, 1] == 0.1, B[2, 2] >= 0.5]), solver=solver)
+    cs.solve(
+        cp.Problem(
+            cp.Minimize(cp.sum_squares(B - M)), [cs.Spectraplex(B), B[0, 1] == 0.1, B[2, 2] >= 0.5]
+        ),
+        solver=solver,
+    )
     assert_on_spectraplex(B.value)
     assert abs(B.value[0, 1] - 0.1) < 1e-9 and B.value[2, 2] > 0.5 - 1e-9
 

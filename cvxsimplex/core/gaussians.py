@@ -31,7 +31,9 @@ class Gaussians:
         table = np.zeros((len(self.means),) * 2)
         for means, scales in zip(self.means.T, self.scales.T):
             variances = np.add.outer(scales**2, scales**2)
-            table -= (np.subtract.outer(means, means) ** 2 / variances + np.log(2 * np.pi * variances)) / 2
+            table -= (
+                np.subtract.outer(means, means) ** 2 / variances + np.log(2 * np.pi * variances)
+            ) / 2
         return table
 
 

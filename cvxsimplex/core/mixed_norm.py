@@ -102,8 +102,13 @@ def simple_factors(B: Array, gamma: float) -> Factors:
         block = B[np.ix_(rows, columns)]
         U, values, Vt = np.linalg.svd(block, full_matrices=False)
         rank = np.count_nonzero(values > 1e-14 * values[0])
-        ranks = {min(own, rank) for own in (0, 1, 2, 3, np.count_nonzero(values > 1e-6 * values[0]), rank)}
-        choices = (completed(block, (U[:, :r] * values[:r], Vt[:r].T), gamma) for r in sorted(ranks))
+        ranks = {
+            min(own, rank)
+            for own in (0, 1, 2, 3, np.count_nonzero(values > 1e-6 * values[0]), rank)
+        }
+        choices = (
+            completed(block, (U[:, :r] * values[:r], Vt[:r].T), gamma) for r in sorted(ranks)
+        )
         left, right = min(choices, key=lambda own: cost(own, gamma))
         parts.append((np.zeros((len(B), left.shape[1])), np.zeros((B.shape[1], left.shape[1]))))
         parts[-1][0][rows], parts[-1][1][columns] = left, right
@@ -147,7 +152,9 @@ class OneSparseDictionary:
         if Z.shape != self.shape:
             raise ValueError(f"Z has shape {Z.shape}, but the dictionary has {self.shape}.")
         i, j = np.unravel_index(np.abs(Z).argmax(), Z.shape)
-        U, V = joined([(unit_columns(len(Z), [i]), unit_columns(Z.shape[1], [j])), (self.U, self.V)])
+        U, V = joined(
+            [(unit_columns(len(Z), [i]), unit_columns(Z.shape[1], [j])), (self.U, self.V)]
+        )
         ratios = np.einsum("ik,ik->k", U, Z @ V) / (gauge(U, gamma) * gauge(V, gamma))
         best = np.abs(ratios).argmax()
         return np.copysign(1.0, ratios[best]) * U[:, best], V[:, best], float(abs(ratios[best]))

@@ -79,7 +79,9 @@ class RankOneOperator:
 
     def explicit(self) -> Matrix:
         n, d = self.matrix.shape
-        require_memory("The quadratic measurements as a matrix for a conic solver", 100.0 * n * d * d)
+        require_memory(
+            "The quadratic measurements as a matrix for a conic solver", 100.0 * n * d * d
+        )
         return (self.matrix[:, :, None] * self.matrix[:, None, :]).reshape(n, -1)
 
 

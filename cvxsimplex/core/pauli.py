@@ -16,7 +16,9 @@ def require_qubits(n_qubits: int) -> None:
     require_memory(f"A state of {n_qubits} qubits", 16 * 16 * 4.0 ** min(n_qubits, 200))
 
 
-def parse_labels(labels: Any, letters: str = "IXYZ", name: str = "label") -> tuple[Array, Array, int]:
+def parse_labels(
+    labels: Any, letters: str = "IXYZ", name: str = "label"
+) -> tuple[Array, Array, int]:
     """Return the bit masks of the X and Z factors of each label, and the number of qubits.
 
     The leftmost letter is the highest bit. Case and spaces do not matter.

@@ -6,4 +6,10 @@ from cvxsimplex.estimators.phase_retrieval import SparsePhaseRetrieval
 from cvxsimplex.estimators.regression import SimplexRegression
 from cvxsimplex.estimators.tomography import StateTomography
 
-__all__ = ["MixtureDensity", "SimplexRegression", "SparsePCA", "SparsePhaseRetrieval", "StateTomography"]
+__all__ = [
+    "MixtureDensity",
+    "SimplexRegression",
+    "SparsePCA",
+    "SparsePhaseRetrieval",
+    "StateTomography",
+]

@@ -22,7 +22,9 @@ class Counts:
     @classmethod
     def read(cls, counts: Any) -> "Counts":
         """Bases that are spelled twice are added up, and those with no shots are left out."""
-        if not isinstance(counts, Mapping) or not all(hasattr(own, "items") for own in counts.values()):
+        if not isinstance(counts, Mapping) or not all(
+            hasattr(own, "items") for own in counts.values()
+        ):
             raise ValueError("counts must look like {'XZ': {'01': 512, '10': 488}, ...}.")
         x_masks, z_masks, n_qubits = parse_labels(counts, "XYZ", "basis label")
         dim = 2**n_qubits
@@ -33,7 +35,9 @@ class Counts:
             values = list(own.values()) if isinstance(own, Mapping) else list(own)
             if not all(type(count) is int and count >= 0 for count in values):
                 values = [as_number(f"A count in basis {basis!r}", n, zero_ok=True) for n in values]
-            table[:, column] += np.bincount([outcomes[bits] for bits in own.keys()] or [0], values or [0], dim)  # noqa: SIM118
+            table[:, column] += np.bincount(
+                [outcomes[bits] for bits in own.keys()] or [0], values or [0], dim
+            )  # noqa: SIM118
         used = table.any(axis=0)
         if not used.any():
             raise ValueError("All the counts are zero.")

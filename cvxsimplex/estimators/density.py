@@ -75,11 +75,17 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         if self.cv is None:  # splitting the sorted samples makes their order irrelevant
             X = X[np.lexsort(X.T)]
             folds = KFold(min(5, len(X)), shuffle=True, random_state=self.random_state)
-            splitter = folds if len(X) < 2000 else ShuffleSplit(1, test_size=0.25, random_state=self.random_state)
+            splitter = (
+                folds
+                if len(X) < 2000
+                else ShuffleSplit(1, test_size=0.25, random_state=self.random_state)
+            )
         else:
             splitter = check_cv(self.cv)
         score = partial(_held_out_losses, X, make, by_risk)
-        losses = np.concatenate(list(run_jobs(score, list(splitter.split(X)), self.n_jobs)), axis=-1)
+        losses = np.concatenate(
+            list(run_jobs(score, list(splitter.split(X)), self.n_jobs)), axis=-1
+        )
         level, cut = _simplest_good(losses)
 
         dictionary, levels = make(X)
@@ -95,8 +101,15 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         if self.means is None:
             counts = as_count("n_centers", self.n_centers), as_count("n_scales", self.n_scales)
             return partial(gaussians.from_data, n_centers=counts[0], n_scales=counts[1])
-        means, scales = as_array("means", _as_columns(self.means), (2,)), as_array("scales", _as_columns(self.scales))
-        if means.shape[1] != n_features or scales.shape not in ((), (len(means), 1), means.shape) or scales.min() <= 0:
+        means, scales = (
+            as_array("means", _as_columns(self.means), (2,)),
+            as_array("scales", _as_columns(self.scales)),
+        )
+        if (
+            means.shape[1] != n_features
+            or scales.shape not in ((), (len(means), 1), means.shape)
+            or scales.min() <= 0
+        ):
             raise ValueError(
                 f"means must have shape (p, {n_features}), and scales must be positive, of shape (), "
                 "(p,) or the same."
@@ -157,7 +170,9 @@ class _Fitter:
 
     def losses(self, weights: Array, samples: Array) -> Array:
         used = np.flatnonzero(weights)
-        logs = logsumexp(self._dictionary[used].log_densities(samples) + np.log(weights[used]), axis=1)
+        logs = logsumexp(
+            self._dictionary[used].log_densities(samples) + np.log(weights[used]), axis=1
+        )
         if self._overlaps is not None:
             return weights @ self._overlaps @ weights - 2 * np.exp(logs - self._unit)
         # One stray sample must not decide the whole choice, so its loss is capped.
@@ -169,7 +184,12 @@ def _held_out_losses(X: Array, make: Any, by_risk: bool, split: tuple[Array, Arr
     dictionary, levels = make(X[split[0]])
     fitter = _Fitter(dictionary, X[split[0]], by_risk)
     fits = (fitter.fit(levels <= level) for level in range(levels.max() + 1))
-    return np.array([[fitter.losses(fitter.thresholded(own, cut), X[split[1]]) for cut in _THRESHOLDS] for own in fits])
+    return np.array(
+        [
+            [fitter.losses(fitter.thresholded(own, cut), X[split[1]]) for cut in _THRESHOLDS]
+            for own in fits
+        ]
+    )
 
 
 def _simplest_good(losses: Array) -> tuple[int, int]:

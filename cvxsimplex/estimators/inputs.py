@@ -13,7 +13,9 @@ def training_data(estimator: Any, X: Any, y: Any, sparse: bool = True, **checks:
     """X and y in double precision, with a labelled y in the order of X's rows."""
     y = rows_like(X, "y", y)
     formats = ["csc"] if sparse else False
-    X, y = validate_data(estimator, X, y, accept_sparse=formats, dtype=float, y_numeric=True, **checks)
+    X, y = validate_data(
+        estimator, X, y, accept_sparse=formats, dtype=float, y_numeric=True, **checks
+    )
     return sp.csc_array(X) if sp.issparse(X) else X, np.asarray(dense(y), dtype=float)
 
 

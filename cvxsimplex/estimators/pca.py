@@ -43,11 +43,15 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         n, d = X.shape
         mean = np.asarray(X.mean(axis=0)).ravel()
         if sp.issparse(X):  # centring would fill X in
-            S = Covariance(sp.csc_array(X) / np.sqrt(n - 1), True, mean[:, None] * np.sqrt(n / (n - 1)))
+            S = Covariance(
+                sp.csc_array(X) / np.sqrt(n - 1), True, mean[:, None] * np.sqrt(n / (n - 1))
+            )
         else:
             root = np.subtract(X, mean, order="F")
             root /= np.sqrt(n - 1)
-            S = Covariance(root.T @ root if d < min(n, 2000) else root, d >= min(n, 2000), np.empty((d, 0)))
+            S = Covariance(
+                root.T @ root if d < min(n, 2000) else root, d >= min(n, 2000), np.empty((d, 0))
+            )
         return self._fit(S, n, mean, frame)
 
     def fit_covariance(self, S: Any, n_samples: int | None = None) -> Self:
@@ -55,8 +59,14 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         frame = S
         S = as_hermitian("S", in_order_of(getattr(S, "columns", None), "the rows of S", S))
         spread = np.sqrt(np.abs(S.diagonal()))
-        if np.iscomplexobj(S) or S.diagonal().min() < 0 or (np.abs(S) > 1.001 * np.outer(spread, spread) + 1e-12 * spread.max() ** 2).any():
-            raise ValueError("S must be a real covariance: no negative variance or correlation above 1.")
+        if (
+            np.iscomplexobj(S)
+            or S.diagonal().min() < 0
+            or (np.abs(S) > 1.001 * np.outer(spread, spread) + 1e-12 * spread.max() ** 2).any()
+        ):
+            raise ValueError(
+                "S must be a real covariance: no negative variance or correlation above 1."
+            )
         validate_data(self, frame if hasattr(frame, "columns") else S, skip_check_array=True)
         n = None if n_samples is None else as_count("n_samples", n_samples, least=2)
         return self._fit(Covariance(S, False, np.empty((len(S), 0))), n, np.zeros(len(S)), frame)
@@ -65,13 +75,19 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         count, total = as_count("n_components", self.n_components), S.diagonal.sum()
         if count > mean.size:
             raise ValueError(f"n_components must be at most n_features = {mean.size}, not {count}.")
-        limits = list(self.max_nonzeros) if np.ndim(self.max_nonzeros) else [self.max_nonzeros] * count
+        limits = (
+            list(self.max_nonzeros) if np.ndim(self.max_nonzeros) else [self.max_nonzeros] * count
+        )
         if len(limits) != count:
-            raise ValueError(f"max_nonzeros must be one number, or one for each of {count} components.")
+            raise ValueError(
+                f"max_nonzeros must be one number, or one for each of {count} components."
+            )
         components, variances = [], []
         for limit in [None if own is None else as_count("max_nonzeros", own) for own in limits]:
             S = S.without(components[-1]) if components else S
-            u, variance = automatic_component(S, n_samples) if limit is None else best_component(S, limit)
+            u, variance = (
+                automatic_component(S, n_samples) if limit is None else best_component(S, limit)
+            )
             components.append(u * np.sign(u[np.abs(u).argmax()]) + 0.0)
             variances.append(max(variance, 0.0))
         self.components_, self.explained_variance_ = np.array(components), np.array(variances)

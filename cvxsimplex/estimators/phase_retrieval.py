@@ -61,7 +61,10 @@ class SparsePhaseRetrieval(RegressorMixin, BaseEstimator):
         """Fit to the measurement vectors in the rows of X and the intensities y."""
         if (self.lam is None) != (self.gamma is None):
             raise ValueError("Give both lam and gamma for the convex programme, or neither.")
-        starts, seed = as_count("starts", self.starts), as_count("random_state", self.random_state, 0)
+        starts, seed = (
+            as_count("starts", self.starts),
+            as_count("random_state", self.random_state, 0),
+        )
         frame = X
         X, y = training_data(self, X, y)
         require_memory(f"Phase retrieval with X of shape {X.shape}", 8.0 * X.shape[0] * X.shape[1])
@@ -87,7 +90,9 @@ class SparsePhaseRetrieval(RegressorMixin, BaseEstimator):
 
     def _solve_programme(self, X: Array, y: Array) -> Array:
         lam, gamma = as_number("lam", self.lam), as_number("gamma", self.gamma, zero_ok=True)
-        outcome = FactoredProblem(PhaseLoss(X, y, 0.5 / y.size), lam, gamma).solve(Options(tol=1e-6, max_iter=200))
+        outcome = FactoredProblem(PhaseLoss(X, y, 0.5 / y.size), lam, gamma).solve(
+            Options(tol=1e-6, max_iter=200)
+        )
         if outcome.status != OPTIMAL:
             warn("Algorithm 1 stopped before its checks passed.", LimitWarning)
         assert outcome.factors is not None

@@ -96,7 +96,9 @@ class SimplexRegression(RegressorMixin, BaseEstimator):
             self.coef_, self.sigma_ = choice.solution, choice.sigma
             self.path_, self.lam_ = choice.path, choice.value
         elif self.cv is None and (penalty := _shared_penalty(recipe)) is not None:
-            self.coef_ = _fit_together(X, y, weights, bool(self.fit_intercept), penalty, recipe.max_size, self.n_jobs)
+            self.coef_ = _fit_together(
+                X, y, weights, bool(self.fit_intercept), penalty, recipe.max_size, self.n_jobs
+            )
             self.sigma_, self.lam_, self.path_ = recipe.sigma, penalty, None
         else:
             brief = partial(_fit_briefly, fit_one)
@@ -161,7 +163,13 @@ def _shared_penalty(recipe: Recipe) -> float | None:
 
 
 def _fit_together(
-    X: Matrix, Y: Array, weights: Array | None, intercept: bool, penalty: float, limit: int | None, n_jobs: int | None
+    X: Matrix,
+    Y: Array,
+    weights: Array | None,
+    intercept: bool,
+    penalty: float,
+    limit: int | None,
+    n_jobs: int | None,
 ) -> Array:
     if intercept:
         X, Y = (own - np.average(own, axis=0, weights=weights) for own in (dense(X), Y))

@@ -89,7 +89,9 @@ class StateTomography(BaseEstimator):
             expectations = rows_like(labels, "expectations", expectations)
         y = as_array("expectations", expectations, (1,), complex_ok=True)
         if np.abs(y.imag).max() > 1e-6:
-            raise ValueError("Expectations of Pauli matrices are real; these are not Hermitian data.")
+            raise ValueError(
+                "Expectations of Pauli matrices are real; these are not Hermitian data."
+            )
         if y.size != x_masks.size:
             raise ValueError(f"There are {x_masks.size} labels but {y.size} expectations.")
         informative = (x_masks | z_masks) > 0  # tr(IB) is 1 for every state
@@ -185,14 +187,18 @@ class _Expectations:
     sigma: float = 0.0
 
     def resampled(self, rng: np.random.Generator) -> "_Expectations":
-        return replace(self, values=self.values + self.sigma * rng.standard_normal(self.values.size))
+        return replace(
+            self, values=self.values + self.sigma * rng.standard_normal(self.values.size)
+        )
 
 
 def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any, Selection | None]:
     if isinstance(data, Counts):
         paulis, y, shots = data.expectations
         if recipe.sigma is None and data.are_whole:
-            recipe = replace(recipe, sigma=np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean()))
+            recipe = replace(
+                recipe, sigma=np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean())
+            )
         weights = np.sqrt(shots / shots.mean())
         problem = TraceRegression.on(replace(paulis, scale=weights), weights * y, paulis.dim)
     else:
@@ -210,7 +216,9 @@ def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any,
     return choice.solution, choice.sigma, choice
 
 
-def _resample(recipe: Recipe, data: Any, statistic: Callable[[Array], float], seed: int, number: int) -> float:
+def _resample(
+    recipe: Recipe, data: Any, statistic: Callable[[Array], float], seed: int, number: int
+) -> float:
     return statistic(_estimate(recipe, data.resampled(np.random.default_rng([seed, number])))[0])
 
 
@@ -218,7 +226,9 @@ def _root(target: Any, dim: int) -> Array:
     """A matrix R with RRᴴ equal to the normalised target."""
     target = as_array("target", target, (1, 2), complex_ok=True)
     if target.shape not in ((dim,), (dim, 1), (dim, dim)) or not target.any():
-        raise ValueError(f"target must be a nonzero vector of length {dim}, or a {dim}×{dim} matrix.")
+        raise ValueError(
+            f"target must be a nonzero vector of length {dim}, or a {dim}×{dim} matrix."
+        )
     if target.shape == (dim, dim):
         values, vectors = np.linalg.eigh(as_hermitian("target", target))
         if values[0] < -1e-6 * values[-1]:

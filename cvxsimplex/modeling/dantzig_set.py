@@ -103,7 +103,9 @@ class LossGradient(LinearImage):
             raise ValueError(f"loss must be a convex quadratic, but {reason}.") from None
 
     def image(self, value: Array) -> Array:
-        return coordinates(self.quadratic().gradient(value if self._reader.is_matrix else value.ravel()))
+        return coordinates(
+            self.quadratic().gradient(value if self._reader.is_matrix else value.ravel())
+        )
 
     def explicit(self) -> tuple[Matrix, Array]:
         loss, x, size = self.quadratic(), self.argument, self._space.size

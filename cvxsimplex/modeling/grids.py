@@ -52,13 +52,22 @@ def _is_fixed(expr: cp.Expression) -> bool:
     return expr.is_affine() and not expr.parameters()
 
 
-def limit_values(statement: Statement, parameter: cp.Parameter, solve_at: Callable[[float], Outcome], options: Options) -> Array:
+def limit_values(
+    statement: Statement,
+    parameter: cp.Parameter,
+    solve_at: Callable[[float], Outcome],
+    options: Options,
+) -> Array:
     """From the least feasible value to where the constraint stops binding, or the reverse."""
     if any(own.args[1] is parameter for own in statement.size_limits):
         limit = statement.size_limits[0].argument
         value = Evaluator(statement.space.unpack(solve_at(limit.size).point))(limit)
         is_matrix = limit.id in statement.hermitian
-        size = np.linalg.matrix_rank(value, 1e-10 * abs(value).max()) if is_matrix else np.count_nonzero(value)
+        size = (
+            np.linalg.matrix_rank(value, 1e-10 * abs(value).max())
+            if is_matrix
+            else np.count_nonzero(value)
+        )
         return np.unique(np.append(np.arange(min(size, 30)) + 1, np.geomspace(1, size, 40).round()))
     for own, _ in statement.sets:
         if isinstance(own, DantzigSet) and own.lam is parameter:
@@ -87,13 +96,17 @@ def limit_values(statement: Statement, parameter: cp.Parameter, solve_at: Callab
                 is_fixed = isinstance(node, cp.Variable) and node is not level
                 return cp.Constant(values[node.id]) if is_fixed else rebuilt(node, fixed)
 
-            own.constraints = [fixed(c) for c in free.constraints if any(v is level for v in c.variables())]
+            own.constraints = [
+                fixed(c) for c in free.constraints if any(v is level for v in c.variables())
+            ]
             own.space = Coordinates([level])
         try:
             return float(ConicRoute(own, options, "").solve(None).point[-1])
         except NoSolution as failure:
             if failure.value > 0:
-                raise ValueError("The problem is infeasible for every value of the Parameter.") from None
+                raise ValueError(
+                    "The problem is infeasible for every value of the Parameter."
+                ) from None
             return -sign * np.inf
 
     low, high = extreme(1.0), extreme(-1.0)
@@ -114,7 +127,11 @@ def _radii(statement: Statement, own: DantzigSet, solve_at: Callable[[float], Ou
     except NoSolution as failure:
         least = getattr(failure, "least", 0.0)
     x, rng = own.argument, np.random.default_rng(0)
-    domain = SpectraplexDomain(x.shape[0], 1.0, x.is_complex()) if x.id in statement.hermitian else SimplexDomain(x.size)
+    domain = (
+        SpectraplexDomain(x.shape[0], 1.0, x.is_complex())
+        if x.id in statement.hermitian
+        else SimplexDomain(x.size)
+    )
 
     def radius_at(value: Array) -> float:
         gradient = Evaluator({x.id: value.reshape(x.shape)})(own.gradient)

@@ -96,5 +96,7 @@ def quadratic_measurements(B: Any, X: Any) -> cp.Expression:
     """The vector xᵢᵀ B xᵢ over the rows xᵢ of a real matrix X, for a real square B. Affine."""
     B, X = as_affine("B", B, square=True), as_array("X", X, (2,))
     if B.is_complex() or X.shape[1] != B.shape[0]:
-        raise ValueError(f"B must be real, with the side {X.shape[1]} of X's rows; it is {B.shape}.")
+        raise ValueError(
+            f"B must be real, with the side {X.shape[1]} of X's rows; it is {B.shape}."
+        )
     return QuadraticMeasurements(B, len(X), RankOneOperator(X.copy()))

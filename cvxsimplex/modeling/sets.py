@@ -49,6 +49,10 @@ def real_rows(expr: cp.Expression) -> list[cp.Expression]:
     return [cp.real(flat), cp.imag(flat)] if flat.is_complex() else [flat]
 
 
+class _Identity(int):
+    """A constraint's id, recognisable when CVXPY hands it back."""
+
+
 class ConvexSet(cp.Zero):
     """A set made of conditions `expression` = 0, ≥ 0 or ⪰ 0.
 
@@ -57,6 +61,15 @@ class ConvexSet(cp.Zero):
     """
 
     total: cp.Expression
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+        # To put Parameters' values in, CVXPY calls the class again on its rows and `get_data()`.
+        if args and isinstance(args[-1], _Identity):
+            return cx.Equality(args[0], cp.Constant(0.0), int(args[-1]))
+        return super().__new__(cls)
+
+    def get_data(self) -> list[int]:
+        return [_Identity(self.id)]
 
     def __init__(self, argument: cp.Expression, conditions: list[tuple[str, cp.Expression]]):
         self.argument, self.conditions = argument, conditions

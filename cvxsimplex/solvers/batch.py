@@ -38,14 +38,18 @@ class Batch:
 
     @cached_property
     def whole_gram(self) -> Array:
-        return self.gram - 2 * self.concavity * np.eye(len(self.gram)) if self.concavity else self.gram
+        return (
+            self.gram - 2 * self.concavity * np.eye(len(self.gram)) if self.concavity else self.gram
+        )
 
     @cached_property
     def is_convex(self) -> bool:
         if not self.concavity:
             return True
         whole = self.whole_gram
-        return is_semidefinite(whole - whole[0] - whole[0, :, None] + whole[0, 0], 1e-5 * self.norms**2)
+        return is_semidefinite(
+            whole - whole[0] - whole[0, :, None] + whole[0, 0], 1e-5 * self.norms**2
+        )
 
     @property
     def chunk_length(self) -> int:
@@ -72,14 +76,22 @@ class Batch:
                 points[better] = others[better]
         if self.max_size is not None:
             too_small = ((points > 0) & (points < self.min_weight)).any(axis=1)
-            for row in np.flatnonzero((np.count_nonzero(points, axis=1) > self.max_size) | too_small):
+            for row in np.flatnonzero(
+                (np.count_nonzero(points, axis=1) > self.max_size) | too_small
+            ):
                 points[row] = self._within_size(linears[row], points[row], options)
         return points
 
     def _within_size(self, linear: Array, relaxed: Array, options: Options) -> Array:
         loss = Quadratic(((0.5, Form(self.gram)),), 0.0, linear)
         penalties = (NegativeSquares(self.concavity),) if self.concavity else ()
-        model = Model(loss, SimplexDomain(linear.size), penalties, max_size=self.max_size, min_weight=self.min_weight)
+        model = Model(
+            loss,
+            SimplexDomain(linear.size),
+            penalties,
+            max_size=self.max_size,
+            min_weight=self.min_weight,
+        )
         return NativeSolver(options).search(model, Outcome(relaxed, -np.inf), effort=0).point
 
 
@@ -89,7 +101,12 @@ class _BatchStep(cccp.Step):
     is_convex = False
 
     def __init__(self, batch: Batch, linears: Array) -> None:
-        self._batch, self._linears, self._points, self._count = batch, linears, np.zeros(linears.shape), 0
+        self._batch, self._linears, self._points, self._count = (
+            batch,
+            linears,
+            np.zeros(linears.shape),
+            0,
+        )
         self.noise = 1e-14 * (np.abs(linears).max() + batch.norms.max() ** 2) * len(linears) ** 0.5
 
     def solve(self, at: Array | None) -> Outcome:
@@ -109,16 +126,27 @@ class _BatchStep(cccp.Step):
         vertices = batch.whole_gram.diagonal() / 2 + linears
         jump = vertices.min(axis=1) < batch.values(linears, points) - self.noise
         points[jump] = np.arange(points.shape[1]) == vertices[jump].argmin(axis=1, keepdims=True)
-        return points if batch.values(linears, points).sum() < stationary.value - 10 * self.noise else None
+        return (
+            points
+            if batch.values(linears, points).sum() < stationary.value - 10 * self.noise
+            else None
+        )
 
     def random_point(self, rng: np.random.Generator) -> Array:
-        return np.tile(SimplexDomain(self._points.shape[1]).random_point(rng), (len(self._points), 1))
+        return np.tile(
+            SimplexDomain(self._points.shape[1]).random_point(rng), (len(self._points), 1)
+        )
 
 
-def solve_in_chunks(batch: Batch, job: Any, chunks: list[Any], shape: tuple[int, int], options: Options) -> Array:
+def solve_in_chunks(
+    batch: Batch, job: Any, chunks: list[Any], shape: tuple[int, int], options: Options
+) -> Array:
     """Stack `job(chunk)`. Threads serve, except where the search for supports holds the GIL."""
     points, start = np.empty(shape), 0
-    label, prefer = "chunks" if options.verbose else None, "processes" if batch.max_size else "threads"
+    label, prefer = (
+        "chunks" if options.verbose else None,
+        "processes" if batch.max_size else "threads",
+    )
     for found in run_jobs(job, chunks, options.n_jobs, label, prefer=prefer):
         points[start : start + len(found)] = found
         start += len(found)
@@ -128,13 +156,22 @@ def solve_in_chunks(batch: Batch, job: Any, chunks: list[Any], shape: tuple[int,
 def solve_declared(batch: Batch, linears: Array, starts: Array | None, options: Options) -> Outcome:
     """The whole batch as one problem, with its multipliers."""
     cuts = range(0, len(linears), batch.chunk_length)
-    chunks = [(linears[i : i + cuts.step], None if starts is None else starts[i : i + cuts.step]) for i in cuts]
-    points = solve_in_chunks(batch, partial(_solve_chunk, batch, options), chunks, linears.shape, options)
+    chunks = [
+        (linears[i : i + cuts.step], None if starts is None else starts[i : i + cuts.step])
+        for i in cuts
+    ]
+    points = solve_in_chunks(
+        batch, partial(_solve_chunk, batch, options), chunks, linears.shape, options
+    )
     gradients = points @ batch.whole_gram + linears
     levels = np.einsum("ij,ij->i", points, gradients)
     value = float(np.vdot(points, gradients + linears)) / 2
-    duals = Multipliers(-levels, np.where(points > 0, 0.0, gradients - levels[:, None]), np.empty(0))
-    outcome = Outcome(points, value, USER_LIMIT if options.expired else OPTIMAL, [value], duals=duals)
+    duals = Multipliers(
+        -levels, np.where(points > 0, 0.0, gradients - levels[:, None]), np.empty(0)
+    )
+    outcome = Outcome(
+        points, value, USER_LIMIT if options.expired else OPTIMAL, [value], duals=duals
+    )
     if not batch.is_convex or outcome.status != OPTIMAL:
         return outcome
     gap = float(np.sum(levels - gradients.min(axis=1)))

@@ -31,7 +31,15 @@ _MAX_ENUMERATED = 3000
 class QuadraticSupports:
     """`Supports` for a model whose only penalty, if any, is the negative ℓ₂."""
 
-    def __init__(self, model: Model, k: int, relaxed: Array, solve: Callable[..., Outcome], options: Options, effort: int):
+    def __init__(
+        self,
+        model: Model,
+        k: int,
+        relaxed: Array,
+        solve: Callable[..., Outcome],
+        options: Options,
+        effort: int,
+    ):
         self.model, self.k, self.effort = model, k, effort
         self._relaxed, self._solve_model, self._options = relaxed, solve, options
         dim, total = model.domain.dim, model.domain.total
@@ -64,7 +72,13 @@ class QuadraticSupports:
         uppers = np.zeros((comb(dim, self.k), dim))
         np.put_along_axis(uppers, np.array(list(combinations(range(dim), self.k))), np.inf, axis=1)
         gram, points = total * self.rows(np.arange(dim)), np.zeros(uppers.shape)
-        solve_many(gram, np.sqrt(np.abs(gram.diagonal())), np.tile(self._slope, (len(points), 1)), uppers, points)
+        solve_many(
+            gram,
+            np.sqrt(np.abs(gram.diagonal())),
+            np.tile(self._slope, (len(points), 1)),
+            uppers,
+            points,
+        )
         values = np.einsum("ij,ij->i", points, points @ gram / 2 + self._slope)
         return self.solve(np.flatnonzero(points[values.argmin()]))
 
@@ -74,19 +88,27 @@ class QuadraticSupports:
         prices: Any = None
         if self._is_plain:
             found, scaled = np.zeros((1, support.size)), gram * domain.total
-            solve_many(scaled, np.sqrt(np.abs(scaled.diagonal())), slope[None], found + np.inf, found)
+            solve_many(
+                scaled, np.sqrt(np.abs(scaled.diagonal())), slope[None], found + np.inf, found
+            )
             weights = found[0] * domain.total
         else:
-            limits = self._limits.on(support, model.min_weight if min_weight is None else min_weight)
+            limits = self._limits.on(
+                support, model.min_weight if min_weight is None else min_weight
+            )
             loss, concavity = Quadratic(((0.5, Form(gram)),), 0.0, slope), self._concavity[support]
             try:
                 if model.penalties:
-                    own = self._solve_model(Model(loss, domain, (NegativeSquares(concavity),), limits))
+                    own = self._solve_model(
+                        Model(loss, domain, (NegativeSquares(concavity),), limits)
+                    )
                     weights, prices = own.point, lambda: own.duals
                 else:
                     solver = ActiveSet(loss, domain, limits)
                     weights = solver.minimize(slope, Options())[0]
-                    prices = lambda: solver.form.multipliers(*solver.state(), gram @ weights + slope)[0]  # noqa: E731
+                    prices = lambda: solver.form.multipliers(
+                        *solver.state(), gram @ weights + slope
+                    )[0]  # noqa: E731
             except NoSolution:
                 return None
         x = np.bincount(support, weights, self._slope.size)
@@ -99,7 +121,9 @@ class QuadraticSupports:
         yield self._relaxed
         if self.effort:
             yield self._by_penalty()
-            yield hard_threshold(self._loss, self.model.domain, self.k, self._relaxed, self._options, max_steps=30)
+            yield hard_threshold(
+                self._loss, self.model.domain, self.k, self._relaxed, self._options, max_steps=30
+            )
         if dropped is None:
             yield feasible_weights(self.model, self.k, self._options)
 
@@ -150,13 +174,19 @@ class QuadraticSupports:
         """Those of the problem on the outcome's support; a zero's is kept only where it is positive."""
         x, limits = outcome.point, self._limits
         smooth, trading, _ = self._lagrangian(np.flatnonzero(x), outcome)
-        reduced = smooth + trading * np.sign(x - (0.0 if limits.holdings is None else limits.holdings))
-        reduced = np.where(x == limits.lower, reduced.clip(0), np.where(x == limits.upper, reduced.clip(max=0), 0.0))
+        reduced = smooth + trading * np.sign(
+            x - (0.0 if limits.holdings is None else limits.holdings)
+        )
+        reduced = np.where(
+            x == limits.lower,
+            reduced.clip(0),
+            np.where(x == limits.upper, reduced.clip(max=0), 0.0),
+        )
         rows = np.empty(0) if outcome.duals is None else outcome.duals.rows
         gradient = self.model.loss.gradient(x) + self.model.slope(x) + rows @ limits.rows
         return Multipliers(float((smooth - gradient)[x.argmax()]), reduced, rows)
 
-    def _estimates(self, support: Array, outcome: Outcome) -> tuple[Array, Array, Array]:
+    def estimates(self, support: Array, outcome: Outcome) -> tuple[Array, Array, Array]:
         """The objective's change when entry j replaces support[i], as a matrix; and two more.
 
         The other weights adapt, held to the binding rows by a stiff penalty and free of their
@@ -168,17 +198,28 @@ class QuadraticSupports:
         held = np.zeros(smooth.size) if limits.holdings is None else limits.holdings
         rows = self.rows(support)
         binding = np.vstack([np.ones(smooth.size), binding])
-        binding /= np.abs(binding[:, support]).max(axis=1, keepdims=True).clip(1e-6 * np.abs(binding).max(axis=1, keepdims=True) + 1e-300)
+        binding /= (
+            np.abs(binding[:, support])
+            .max(axis=1, keepdims=True)
+            .clip(1e-6 * np.abs(binding).max(axis=1, keepdims=True) + 1e-300)
+        )
         size = self._diagonal[support].mean() + 1e-6 * np.abs(smooth).max() / total + 1e-300
         coupled = rows + 1e5 * size * (binding[:, support].T @ binding)
         inverse = np.linalg.inv(coupled[:, support] + 1e-9 * size * np.eye(support.size))
         shares, stiffness = inverse @ coupled, 1 / inverse.diagonal()[:, None]
-        bend = self._diagonal + 1e5 * size * (binding**2).sum(axis=0) - np.einsum("ij,ij->j", coupled, shares)
+        bend = (
+            self._diagonal
+            + 1e5 * size * (binding**2).sum(axis=0)
+            - np.einsum("ij,ij->j", coupled, shares)
+        )
         bend = np.maximum(bend, 1e-9 * size)
 
         shares, stiffness = np.vstack([shares, 0 * bend]), np.vstack([stiffness, 0.0])
         gone = np.append(x, 0.0)[:, None]
-        sold = trading[support] * (np.abs(held[support]) - np.abs(x - held[support])) - smooth[support] * x
+        sold = (
+            trading[support] * (np.abs(held[support]) - np.abs(x - held[support]))
+            - smooth[support] * x
+        )
         sold = np.append(sold - self._concavity[support] * x * x, 0.0)[:, None]
         slope, pulled = smooth + np.where(held > 0, -trading, trading), stiffness * shares
         t = (pulled * gone - slope) / (bend + pulled * shares)
@@ -197,12 +238,22 @@ class QuadraticSupports:
         changes[:-1][limits.lower[support] > 0] = transfers[limits.lower[support] > 0] = np.inf
         if support.size >= self.k:
             changes[-1] = np.inf
-        drops = np.where(limits.lower[support] > 0, np.inf, (sold + stiffness * gone**2 / 2)[:-1, 0])
-        return np.column_stack([changes, np.append(drops, np.inf)]), transfers, np.where(barred, np.inf, slope / np.sqrt(bend))
+        drops = np.where(
+            limits.lower[support] > 0, np.inf, (sold + stiffness * gone**2 / 2)[:-1, 0]
+        )
+        return (
+            np.column_stack([changes, np.append(drops, np.inf)]),
+            transfers,
+            np.where(barred, np.inf, slope / np.sqrt(bend)),
+        )
 
     def neighbours(self, support: Array, outcome: Outcome) -> Iterator[Array]:
-        changes, transfers, _ = self._estimates(support, outcome)
-        rankings = [(changes, _TRIES)] if self._is_plain else [(changes, 2), (transfers, 4), (changes, _TRIES)]
+        changes, transfers, _ = self.estimates(support, outcome)
+        rankings = (
+            [(changes, _TRIES)]
+            if self._is_plain
+            else [(changes, 2), (transfers, 4), (changes, _TRIES)]
+        )
         for table, count in rankings:
             promising = np.flatnonzero(table < -self.noise)
             for place in promising[np.argsort(table.ravel()[promising])[:count]]:
@@ -212,9 +263,11 @@ class QuadraticSupports:
                     yield np.array(sorted(entries))
 
     def outsiders(self, support: Array, outcome: Outcome) -> Array:
-        changes, _, slopes = self._estimates(support, outcome)
+        changes, _, slopes = self.estimates(support, outcome)
         merit = changes[:, :-1].min(axis=0)
-        order = np.argsort(np.minimum(np.argsort(np.argsort(merit)), np.argsort(np.argsort(slopes)) + 0.5))
+        order = np.argsort(
+            np.minimum(np.argsort(np.argsort(merit)), np.argsort(np.argsort(slopes)) + 0.5)
+        )
         return order[np.isfinite(slopes[order])][:150]
 
 
@@ -222,10 +275,22 @@ def feasible_weights(model: Model, k: int, options: Options) -> Array:
     """Any feasible point, by a mixed-integer linear programme, which can also prove there is none."""
     form, dim = StandardForm(model.domain.dim, model.domain.total, model.limits), model.domain.dim
     size, slacks = form.lower.size, form.n_slacks
-    gather = sp.csr_array((np.ones(size - slacks), (form.owner, np.arange(slacks, size))), (dim, size))
-    most, base = np.minimum(form.limits.upper, model.domain.total) / form.unit, form.base / form.unit
+    gather = sp.csr_array(
+        (np.ones(size - slacks), (form.owner, np.arange(slacks, size))), (dim, size)
+    )
+    most, base = (
+        np.minimum(form.limits.upper, model.domain.total) / form.unit,
+        form.base / form.unit,
+    )
     least = sp.eye_array(dim) * (model.min_weight / form.unit)
-    rows = sp.block_array([[form.rows, None], [gather, -sp.diags_array(most)], [-gather, least], [None, np.ones((1, dim))]])
+    rows = sp.block_array(
+        [
+            [form.rows, None],
+            [gather, -sp.diags_array(most)],
+            [-gather, least],
+            [None, np.ones((1, dim))],
+        ]
+    )
     lower = np.concatenate([form.rhs, np.full(2 * dim + 1, -np.inf)])
     found = scipy.optimize.milp(
         np.zeros(size + dim),
@@ -235,5 +300,7 @@ def feasible_weights(model: Model, k: int, options: Options) -> Array:
         options={"time_limit": float(np.clip(options.time_left, 1, 30))},
     )
     if found.status == 2:
-        raise NoSolution(INFEASIBLE, f"No point with at most {k} nonzeros meets the other constraints.")
+        raise NoSolution(
+            INFEASIBLE, f"No point with at most {k} nonzeros meets the other constraints."
+        )
     return np.zeros(dim) if found.x is None else np.rint(found.x[size:])

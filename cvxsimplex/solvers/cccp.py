@@ -137,7 +137,9 @@ def descend(step: Step, start: Array | None, options: Options) -> Outcome:
         history.append(min(best.value, history[-1]))
         if _norm(best.point) > horizon:
             raise NoSolution("unbounded_inaccurate", "The iterates grow without limit.")
-    return replace(best, history=history, status=USER_LIMIT if trial.status == USER_LIMIT else best.status)
+    return replace(
+        best, history=history, status=USER_LIMIT if trial.status == USER_LIMIT else best.status
+    )
 
 
 class _Trail:
@@ -165,7 +167,9 @@ class _Trail:
         if not aligned and lengths[1] > 0.5 * lengths[0]:
             return x
         # Anderson's mixing: the combination of the last steps whose move is shortest.
-        moves, points = (np.diff([a.ravel() for a in s], axis=0) for s in (self._moves, self._points))
+        moves, points = (
+            np.diff([a.ravel() for a in s], axis=0) for s in (self._moves, self._points)
+        )
         mixture = np.linalg.lstsq(moves.view(float).T, last.ravel().view(float), rcond=1e-6)[0]
         jump = -(mixture @ points).reshape(x.shape)
         return x + jump if inner(jump, last) > 0 else x

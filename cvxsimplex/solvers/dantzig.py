@@ -77,7 +77,11 @@ class DantzigStep(PolytopeStep):
             if self._is_exact or not violated.size:
                 chosen = None if self._is_exact else self._chosen
                 return replace(outcome, duals=partial(self._multipliers, outcome.duals, chosen))
-            if self.options.expired and rows.radius_at(rows.fit) <= radius and not self.model.limits:
+            if (
+                self.options.expired
+                and rows.radius_at(rows.fit) <= radius
+                and not self.model.limits
+            ):
                 return Outcome(rows.fit, self.model.objective(rows.fit), USER_LIMIT)
             self._restrict(np.append(self._chosen, violated), outcome.point)
 
@@ -158,7 +162,9 @@ class GradientRows:
         signs = np.sign(self.risk.gradient(self.fit)[chosen])
         while True:
             rows, offset = self.take(chosen)
-            rows = np.column_stack([signs[:, None] * rows, np.tile([-most / total, 0], (chosen.size, 1))])
+            rows = np.column_stack(
+                [signs[:, None] * rows, np.tile([-most / total, 0], (chosen.size, 1))]
+            )
             limits = base.with_rows(rows, np.full(chosen.size, -np.inf), -signs * offset)
             solver = ActiveSet(Quadratic(), SimplexDomain(dim + 2, 2 * total), limits, z)
             z, _ = solver.minimize(1.0 * (np.arange(dim + 2) == dim), self._options)

@@ -109,5 +109,7 @@ class ExactStep(ModelStep):
             return True
         sizes = self._solver.diagonal + 2 * weights
         pivot = sizes.argmin()
-        on_plane = curvature - curvature[pivot] - curvature[pivot, :, None] + curvature[pivot, pivot]
+        on_plane = (
+            curvature - curvature[pivot] - curvature[pivot, :, None] + curvature[pivot, pivot]
+        )
         return may_be_convex and is_semidefinite(on_plane, 1e-5 * sizes)

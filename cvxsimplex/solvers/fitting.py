@@ -92,7 +92,9 @@ class Recipe:
         method = pool if self.method == "auto" else methods.METHODS[self.method]
         return method(problem, sigma or 0.0, values)
 
-    def fit(self, problem: Regression, folds: Sequence[Fold] = (), n_jobs: int | None = 1) -> Selection:
+    def fit(
+        self, problem: Regression, folds: Sequence[Fold] = (), n_jobs: int | None = 1
+    ) -> Selection:
         if self.max_size is not None and self.method in ("auto", "iht") and self.values is None:
             return self._fit_within_limit(problem, self.max_size)
         path = self.path(problem, self.values)
@@ -113,8 +115,15 @@ class Recipe:
         if folds:
             score_fold = partial(self._score_fold, path.values)
             scores = np.mean(list(run_jobs(score_fold, folds, n_jobs)), axis=0)
-        choice = selection.chosen(path, np.where(allowed, scores, np.inf), fits if self.refit else None, sigma)
-        if self.method != "auto" or folds or self.values is not None or is_trustworthy(problem, choice, self.sigma is None):
+        choice = selection.chosen(
+            path, np.where(allowed, scores, np.inf), fits if self.refit else None, sigma
+        )
+        if (
+            self.method != "auto"
+            or folds
+            or self.values is not None
+            or is_trustworthy(problem, choice, self.sigma is None)
+        ):
             return choice
         if self.sigma is None:
             sigma = selection.residual_sigma(problem)
@@ -133,7 +142,9 @@ class Recipe:
             path = methods.iht(problem, 0.0, values)
         else:
             path = methods.family(problem, search, "size").trace(values)
-        return selection.by_criterion(problem, path, self.sigma, self.refit and self.method == "iht")
+        return selection.by_criterion(
+            problem, path, self.sigma, self.refit and self.method == "iht"
+        )
 
 
 def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -> bool:
@@ -161,6 +172,8 @@ def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -
         like = problem.simulated(choice.solution, sigma)
         if like.n - like.freedom(like.erm) > 0.3 * like.n:
             return False
+    if problem.refit_keeps_frame and problem.doubt(choice.solution, sigma) > 0.15 * size:
+        return False  # columns are so alike that spreading the weight beats guessing among them
     saved = problem.freedom(problem.erm) - domain.freedom(size)
     lost = (risk - problem.risk.value(problem.erm)) / unit
     return lost + 4 * search <= 2.3 * max(saved, 0.0) + 1e-6

@@ -61,7 +61,11 @@ class GradientStep(ModelStep):
 
         def linearised(x: Array) -> tuple[float, Array]:
             value, gradient = self.model.loss.evaluate(x)
-            return (value, gradient) if at is None else (value + inner(slope, x), gradient + slope)
+            return (
+                (value, gradient)
+                if np.ndim(slope) == 0
+                else (value + inner(slope, x), gradient + slope)
+            )
 
         return self._outcome(self._minimize(linearised))
 
@@ -157,11 +161,17 @@ class GradientStep(ModelStep):
 
     def _descend(self, evaluate: pg.Evaluate, slack: float = 0.0, max_steps: int = 30_000) -> bool:
         loss, total = self.model.loss, self.model.domain.total
-        is_squares = isinstance(loss, Quadratic) and _is_sum_of_squares(loss) and self.model.is_plain
+        is_squares = (
+            isinstance(loss, Quadratic) and _is_sum_of_squares(loss) and self.model.is_plain
+        )
 
         def is_done(now: pg.Iterate) -> bool:
             enough = max(self._enough(now.value), slack)
-            if is_squares and self.is_convex and now.value <= 0.01 * self.options.tol**2 * self.scale:
+            if (
+                is_squares
+                and self.is_convex
+                and now.value <= 0.01 * self.options.tol**2 * self.scale
+            ):
                 self._gap = now.value
                 return True
             # No gap is smaller than about the gradient's pull times the move, so look only late.
@@ -175,7 +185,9 @@ class GradientStep(ModelStep):
 
         now, self._gap = pg.begin(evaluate, self._x, self._stride), np.inf
         noise = 1e-15 * self.scale * (not is_squares)
-        now, converged = pg.descend(evaluate, self._project, now, is_done, self.options, max_steps, noise)
+        now, converged = pg.descend(
+            evaluate, self._project, now, is_done, self.options, max_steps, noise
+        )
         self._x, self._stride = now.point, now.stride
         return converged
 
@@ -211,13 +223,17 @@ class GradientStep(ModelStep):
         def violation(x: Array) -> tuple[float, Array]:
             return side.penalty(conditions, 1.0, x)
 
-        now, _ = pg.descend(violation, self._project, pg.begin(violation, self._x), is_done, self.options)
+        now, _ = pg.descend(
+            violation, self._project, pg.begin(violation, self._x), is_done, self.options
+        )
         self._x = now.point
         if now.value <= (10 * _FEASIBLE * total) ** 2:
             return 0.0
         if self.options.expired:
             raise NoSolution(USER_LIMIT, "Time ran out before a feasible point was found.")
-        return side.separation(conditions, self._x, [own.price_at(self._x, 1.0) for own in conditions])
+        return side.separation(
+            conditions, self._x, [own.price_at(self._x, 1.0) for own in conditions]
+        )
 
     def finish(self, outcome: Outcome) -> Outcome:
         (prices, gap), x, model = outcome.duals, outcome.point, self.model
@@ -234,9 +250,18 @@ class GradientStep(ModelStep):
         gap = max(gap, 0.0) + self.noise * bool(self._conditions)
         if self.is_convex:
             return replace(outcome, bound=outcome.value - gap, certified=True)
-        if model.is_plain and model.loss.is_linear and np.ndim(weight := model.squares_weight) == 0 and weight:
+        if (
+            model.is_plain
+            and model.loss.is_linear
+            and np.ndim(weight := model.squares_weight) == 0
+            and weight
+        ):
             # Both terms are least at the same vertex.
-            best = model.domain.lowest(model.loss.gradient(x)) + model.loss.constant - weight * model.domain.total**2
+            best = (
+                model.domain.lowest(model.loss.gradient(x))
+                + model.loss.constant
+                - weight * model.domain.total**2
+            )
             closed = outcome.value - best <= self.noise
             return replace(outcome, bound=best, certified=closed)
         return self.with_bound(outcome, gap)

@@ -78,7 +78,9 @@ class Reciprocal:
             if value <= bound + noise or high.price - low.price <= 1e-12 * price:
                 outcome = replace(outcome, point=point)
                 break
-            price = np.clip(chord, low.price, high.price) if attempt % 2 else self._secant(low, high)
+            price = (
+                np.clip(chord, low.price, high.price) if attempt % 2 else self._secant(low, high)
+            )
         return replace(outcome, value=value), price
 
     def _secant(self, low: _Probe, high: _Probe) -> float:

@@ -40,7 +40,9 @@ def one_target(X: Matrix, penalty: float, max_size: int | None, y: Array) -> Arr
     return NativeSolver(Options()).solve(model, finish=False).point
 
 
-def many_targets(X: Matrix, penalty: float, max_size: int | None, Y: Any, options: Options) -> Array:
+def many_targets(
+    X: Matrix, penalty: float, max_size: int | None, Y: Any, options: Options
+) -> Array:
     """The same for each column of Y, which is read and converted one chunk at a time."""
     require_finite("X", X)
     (n, p), count = X.shape, Y.shape[1]
@@ -58,7 +60,9 @@ def many_targets(X: Matrix, penalty: float, max_size: int | None, Y: Any, option
     return solve_in_chunks(batch, job, chunks, (count, p), options).T
 
 
-def _solve_chunk(batch: Batch, negated: Matrix, centre: Array | None, options: Options, chunk: Any) -> Array:
+def _solve_chunk(
+    batch: Batch, negated: Matrix, centre: Array | None, options: Options, chunk: Any
+) -> Array:
     Y = as_array("y", chunk[1], finite=False)
     Y = Y if centre is None else Y - centre[:, None]
     with np.errstate(invalid="ignore"):

@@ -78,7 +78,11 @@ def _solve_one(data: Array, transposed: bool, y: Array, out: Array) -> bool:
         distance = norms[j] - 2 * linear[j] + target
         if not NEAR * target <= distance < np.inf:
             return False
-        product[j], norms[j], linear[j] = distance + 2 * out[j], np.sqrt(norms[j]), out[j] - linear[j]
+        product[j], norms[j], linear[j] = (
+            distance + 2 * out[j],
+            np.sqrt(norms[j]),
+            out[j] - linear[j],
+        )
         lowest, out[j] = min(lowest, product[j]), 0.0
     for j in range(p):
         reduced[j] = 1 / (product[j] - lowest + 1e-9 * abs(lowest) + 1e-290)

@@ -111,7 +111,9 @@ def inv_linf(problem: Regression, sigma: float, values: Array | None) -> Path:
     """argmin R + λ / ‖β‖∞."""
     if values is None:
         values = (problem.curvature or 1.0) * np.geomspace(1e-2 * problem.erm.max() ** 3, 4, 20)
-    return _models(problem, lambda lam: replace(problem.model, peak=(lam, 0.0) if lam else None)).trace(values)
+    return _models(
+        problem, lambda lam: replace(problem.model, peak=(lam, 0.0) if lam else None)
+    ).trace(values)
 
 
 def iht(problem: Regression, sigma: float, values: Array | None) -> Path:

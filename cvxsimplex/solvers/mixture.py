@@ -37,7 +37,11 @@ class MixtureSolver:
             ratios = self.shares / (self._x @ self._columns)
             gradient, x = linear - self.L.T @ ratios, self._weights()
             self.gap = gradient @ x - gradient.min()
-            if self.gap <= tol and (self._x[0] == 0 or np.ptp(gradient) <= 100 * tol) or options.expired:
+            if (
+                self.gap <= tol
+                and (self._x[0] == 0 or np.ptp(gradient) <= 100 * tol)
+                or options.expired
+            ):
                 break
             self._renew(gradient @ x - gradient)
             own = np.append(linear.mean(), linear[self._members])
@@ -71,8 +75,13 @@ class MixtureSolver:
         helpful, batch = np.flatnonzero(gains > 0), max(_LEAST_BATCH, members.size // 2)
         # Neighbouring columns tend to be alike, so local peaks and an even sample beat the top few.
         helpful = helpful[np.argsort(-gains[helpful], kind="stable")]
-        new = np.union1d(helpful[is_peak[helpful]][:batch], helpful[:: -(-helpful.size // batch) or 1])
-        self._members, self._x = np.append(members, new), np.append(self._x[kept], np.zeros(new.size))
+        new = np.union1d(
+            helpful[is_peak[helpful]][:batch], helpful[:: -(-helpful.size // batch) or 1]
+        )
+        self._members, self._x = (
+            np.append(members, new),
+            np.append(self._x[kept], np.zeros(new.size)),
+        )
         self._columns = np.vstack([self._columns[kept], dense(self.L[:, new]).T])
 
     def _newton(self, linear: Array) -> float:
@@ -82,11 +91,21 @@ class MixtureSolver:
         scaled = columns * (roots / chances)
         gram, pull = scaled @ scaled.T, scaled @ roots
         target = x[None].copy()
-        solve_many(gram, np.sqrt(gram.diagonal()), (linear - 2 * pull)[None], np.full(target.shape, np.inf), target)
+        solve_many(
+            gram,
+            np.sqrt(gram.diagonal()),
+            (linear - 2 * pull)[None],
+            np.full(target.shape, np.inf),
+            target,
+        )
         move = target[0] - x
         changes, promised = move @ columns / chances, (pull - linear) @ move
         length = min(1.0, _MOST_FALL / max(-changes.min(), 1e-300))
-        while length > 1e-12 and self.shares @ np.log1p(length * changes) - length * (linear @ move) < 0.1 * length * promised - 1e-15:
+        while (
+            length > 1e-12
+            and self.shares @ np.log1p(length * changes) - length * (linear @ move)
+            < 0.1 * length * promised - 1e-15
+        ):
             length /= 2
         self._x = target[0] if length == 1 else x + length * move
         return promised
@@ -97,9 +116,11 @@ def checked_rows(L: Matrix, weights: Array, name: str) -> tuple[Matrix, Array, A
     even = L @ np.full(L.shape[1], 1 / L.shape[1])
     if not (np.isfinite(even).all() and L.min() >= 0):
         bad = np.flatnonzero(~np.isfinite(even) | (np.ravel(dense(L.min(axis=1))) < 0))[0]
-        raise ValueError(f"Row {bad} of {name} has a NaN, infinite or negative entry; fix or drop it.")
+        raise ValueError(
+            f"Row {bad} of {name} has a NaN, infinite or negative entry; fix or drop it."
+        )
     used = weights > 0
-    if used.all() and 1e-100 < even.min() and even.max() < 1e100:
+    if used.all() and even.min() > 1e-100 and even.max() < 1e100:
         return L, weights / weights.sum(), even
     largest = np.ravel(dense(L.max(axis=1)))
     if (empty := used & (largest == 0)).any():
@@ -123,20 +144,28 @@ class MixtureStep(ModelStep):
     def __init__(self, model: Model, options: Options, near: Array | None = None) -> None:
         super().__init__(model, options)
         loss = model.loss
-        self._solver = MixtureSolver(*checked_rows(loss.operator.matrix, loss.weights, "the likelihoods"))
+        self._solver = MixtureSolver(
+            *checked_rows(loss.operator.matrix, loss.weights, "the likelihoods")
+        )
 
     def adopt(self, model: Model) -> bool:
         old, new = self.model.loss, model.loss
-        if new.operator.matrix is not old.operator.matrix or not np.array_equal(new.weights, old.weights):
+        if new.operator.matrix is not old.operator.matrix or not np.array_equal(
+            new.weights, old.weights
+        ):
             return False
         self.model = model
         return True
 
     def solve(self, at: Array | None) -> Outcome:
         model, total, count = self.model, self.model.domain.total, self.model.loss.weights.sum()
-        linear = np.zeros(model.domain.dim) + (model.loss.rest.linear + model.slope(at)) * total / count
+        linear = (
+            np.zeros(model.domain.dim) + (model.loss.rest.linear + model.slope(at)) * total / count
+        )
         tol = self.options.tol * (1 + np.ptp(linear) * 1e-6)
-        x, converged = self._solver.minimize(linear, tol if self.is_convex else tol / 100, self.options)
+        x, converged = self._solver.minimize(
+            linear, tol if self.is_convex else tol / 100, self.options
+        )
         converged |= self._solver.gap <= tol
         value = model.objective(total * x)
         self.noise = 1e-13 * (count + abs(value))
@@ -148,7 +177,9 @@ class MixtureStep(ModelStep):
         gradient = model.loss.gradient(x) + model.slope(x)
         level = gradient @ x / model.domain.total
         gap = gradient @ x - model.domain.lowest(gradient)
-        outcome = replace(outcome, duals=Multipliers(-level, np.where(x > 0, 0.0, gradient - level), np.empty(0)))
+        outcome = replace(
+            outcome, duals=Multipliers(-level, np.where(x > 0, 0.0, gradient - level), np.empty(0))
+        )
         if self.is_convex:
             return replace(outcome, bound=outcome.value - gap, certified=outcome.status == OPTIMAL)
         return self.with_bound(outcome, gap)

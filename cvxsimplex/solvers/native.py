@@ -82,7 +82,10 @@ class NativeSolver:
 
     def _within_size(self, model: Model, size: int, start: Array | None) -> Outcome:
         unlimited = replace(model, max_size=None, min_weight=0.0)
-        relaxed, is_matrix = self.solve(unlimited, start), isinstance(model.domain, SpectraplexDomain)
+        relaxed, is_matrix = (
+            self.solve(unlimited, start),
+            isinstance(model.domain, SpectraplexDomain),
+        )
         weights = model.domain.spectrum(relaxed.point)
         if np.count_nonzero(weights) <= size and weights[weights > 0].min() >= model.min_weight:
             return relaxed
@@ -97,14 +100,20 @@ class NativeSolver:
         ends = [step.finish(step.within_size(size, x)) for step, x in zip(steps, starts)]
         return bounded_by(min(ends, key=lambda own: own.value), relaxed, self.options)
 
-    def search(self, model: Model, relaxed: Outcome, effort: int = 25, earlier: Array | None = None) -> Outcome:
+    def search(
+        self, model: Model, relaxed: Outcome, effort: int = 25, earlier: Array | None = None
+    ) -> Outcome:
         """The best support found for a vector model with `max_size`, given its solution without."""
         limits, domain = model.limits or Limits.none(model.domain.dim), model.domain
-        size = largest_size(model.max_size or domain.dim, model.min_weight, domain.total, limits.lower, limits.upper)
+        size = largest_size(
+            model.max_size or domain.dim, model.min_weight, domain.total, limits.lower, limits.upper
+        )
         solver = NativeSolver(replace(self.options, starts=1, verbose=False))
         supports = QuadraticSupports(model, size, relaxed.point, solver.solve, self.options, effort)
         if (found := supports.enumerated()) is not None:
-            found = replace(found, history=[found.value], bound=found.value - supports.noise, certified=True)
+            found = replace(
+                found, history=[found.value], bound=found.value - supports.noise, certified=True
+            )
         else:
             search = Search(supports, size, limits.lower > 0, self.options)
             found = search.run(relaxed.value, [] if earlier is None else [earlier])

@@ -78,6 +78,8 @@ class Projector:
         factorise = scipy.linalg.get_lapack_funcs("potrf", (shifted,))
         if factorise(shifted.T, overwrite_a=True, clean=False)[1] == 0:
             return enough
-        values, vectors = scipy.linalg.eigh(gradient, subset_by_index=(0, _SPARE), check_finite=False)
+        values, vectors = scipy.linalg.eigh(
+            gradient, subset_by_index=(0, _SPARE), check_finite=False
+        )
         self.frame = np.hstack([self.frame, vectors])
         return height - total * values[0]

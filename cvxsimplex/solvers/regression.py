@@ -14,8 +14,10 @@ from cvxsimplex.core.model import Model
 from cvxsimplex.core.operators import Design
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.quadratic import LeastSquares, Quadratic
+from cvxsimplex.core.result import Outcome
 from cvxsimplex.solvers import hessian
 from cvxsimplex.solvers.batch_kernel import solve_many
+from cvxsimplex.solvers.cardinality import QuadraticSupports
 from cvxsimplex.solvers.native import NativeSolver
 
 
@@ -60,7 +62,9 @@ class Regression:
             shares = np.ones(y[train].size) if own[0] is None else own[0]
             held_X = dense(held_X) - X[train].T @ shares / shares.sum()
             held_y = held_y - np.average(y[train], weights=shares)
-        return Regression.of(X[train], y[train], own[0], intercept), Regression.of(held_X, held_y, own[1])
+        return Regression.of(X[train], y[train], own[0], intercept), Regression.of(
+            held_X, held_y, own[1]
+        )
 
     @property
     def model(self) -> Model:
@@ -145,6 +149,22 @@ class Regression:
         """Whether the risk is zero on more than a point, as far as counting can tell."""
         exact = self.risk.value(self.erm) <= self.rounding
         return exact and self.n <= min(self.freedom(self.erm) + 1, self.domain.dim - 2, 1000)
+
+    def doubt(self, point: Array, sigma: float) -> float:
+        """The expected number of nonzeros that stand in for a nearly equal column of the minimiser."""
+        union = np.flatnonzero(point + self.erm)
+        own = point[union]
+        supports = QuadraticSupports(
+            Model(self.risk.on(union), replace(self.domain, dim=union.size)),
+            np.count_nonzero(own),
+            own,
+            NativeSolver(self.options).solve,
+            self.options,
+            0,
+        )
+        changes = supports.estimates(np.flatnonzero(own), Outcome(own, 0.0))[0][:-1, :-1]
+        odds = np.exp(-np.clip(changes * self.n / (2 * sigma**2), -30, 30)).sum(axis=1)
+        return float(np.sum(odds / (1 + odds)))
 
     def simulated(self, point: Array, sigma: float) -> "Regression":
         """The problem with data drawn anew around `point`."""

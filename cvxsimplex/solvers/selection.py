@@ -59,7 +59,9 @@ def by_criterion(problem: Regression, path: Path, sigma: float | None, refit: bo
     fits = refits(problem, path)
     risks = problem.risks(fits)
     sigma = estimate_sigma(problem, risks, path.sizes, sigma)
-    return chosen(path, criterion(problem, risks, path.sizes, sigma), fits if refit else None, sigma)
+    return chosen(
+        path, criterion(problem, risks, path.sizes, sigma), fits if refit else None, sigma
+    )
 
 
 def chosen(

@@ -65,7 +65,9 @@ class Search:
             found = self._descend(self._disturbed(support, current, rng))
             idle = 0 if self.best[1].value < record else idle + 1
             # Going on from a slightly worse minimum covers more ground than going back each time.
-            if found is not None and found[1].value <= record + 0.1 * rng.random() * (record - bound):
+            if found is not None and found[1].value <= record + 0.1 * rng.random() * (
+                record - bound
+            ):
                 support, current = found
         outcome = self.best[1]
         outcome.history, outcome.status = self.history, USER_LIMIT if options.expired else OPTIMAL
@@ -73,13 +75,22 @@ class Search:
 
     def _largest(self, weights: Array) -> Array:
         weights = np.where(self._required, np.inf, weights)
-        return np.sort(np.argsort(-weights, kind="stable")[: min(self._k, np.count_nonzero(weights > 0))])
+        return np.sort(
+            np.argsort(-weights, kind="stable")[: min(self._k, np.count_nonzero(weights > 0))]
+        )
 
     def _disturbed(self, support: Array, outcome: Outcome, rng: np.random.Generator) -> Array:
-        outsiders, free = self._supports.outsiders(support, outcome), support[~self._required[support]]
+        outsiders, free = (
+            self._supports.outsiders(support, outcome),
+            support[~self._required[support]],
+        )
         count = min(int(rng.integers(2, 3 + self._k // 3)), free.size, outsiders.size)
         leaving = rng.permutation(free)[:count]
-        entering = outsiders[np.argsort(rng.exponential(size=outsiders.size) * (5 + np.arange(outsiders.size)))[:count]]
+        entering = outsiders[
+            np.argsort(rng.exponential(size=outsiders.size) * (5 + np.arange(outsiders.size)))[
+                :count
+            ]
+        ]
         return np.union1d(support[~np.isin(support, leaving)], entering)
 
     def _solve(self, support: Array) -> Outcome | None:
@@ -118,7 +129,10 @@ def largest_size(k: int, min_weight: float, total: float, lower: Array, upper: A
     """The most nonzeros that a feasible point can have; raises if plainly there is none."""
     slack = 1 + 1e-12
     size = min(k, int(total * slack / min_weight)) if min_weight else k
-    required, usable = np.count_nonzero(lower > 0), np.sort(upper[upper * slack >= min_weight])[::-1]
+    required, usable = (
+        np.count_nonzero(lower > 0),
+        np.sort(upper[upper * slack >= min_weight])[::-1],
+    )
     cause = ""
     if required > size:
         cause = f"{required} entries have positive lower bounds, but at most {size} can be nonzero."

@@ -36,12 +36,16 @@ class TraceRegression(Regression):
             operator: Any = PauliOperator(x_masks, z_masks, dim, is_complex)
             rows, side = x_masks, 2**n_qubits
         else:
-            stack = np.array([as_hermitian("X", own) for own in as_array("X", X, (3,), complex_ok=True)])
+            stack = np.array(
+                [as_hermitian("X", own) for own in as_array("X", X, (3,), complex_ok=True)]
+            )
             rows, side = stack.astype(complex) if is_complex else stack.real, stack.shape[1]
             operator = MatrixDesign(coordinates(rows).reshape(len(rows), -1), dim)
         require_same_rows(rows, "y", y)
         if side != dim:
-            raise ValueError(f"X measures {side}×{side} matrices, but the solutions are {dim}×{dim}.")
+            raise ValueError(
+                f"X measures {side}×{side} matrices, but the solutions are {dim}×{dim}."
+            )
         return TraceRegression.on(operator, y, dim, is_complex)
 
     @property
@@ -91,7 +95,9 @@ class TraceRegression(Regression):
 
     def refit_rank(self, start: Array, rank: int, max_steps: int = 300) -> Array:
         negligible = 1e-4 / self.n  # of the risk: a ten-thousandth of one observation's share
-        return hard_threshold(self.risk, self.domain, rank, start, self.options, negligible, max_steps)
+        return hard_threshold(
+            self.risk, self.domain, rank, start, self.options, negligible, max_steps
+        )
 
     def _risks(self, points: list[Array]) -> Array:
         return np.array([self.risk.value(point) for point in points])
@@ -101,4 +107,6 @@ class TraceRegression(Regression):
 
     @property
     def interpolates(self) -> bool:
-        return self.risk.value(self.erm) <= self.rounding and self.n < self.domain.freedom(self.domain.size(self.erm))
+        return self.risk.value(self.erm) <= self.rounding and self.n < self.domain.freedom(
+            self.domain.size(self.erm)
+        )

@@ -25,7 +25,12 @@ _ATTEMPTS: dict[str, list[tuple[float, dict[str, Any]]]] = {
     "SCS": [(1e-8, {"eps": 1e-9, "max_iters": 10_000}), (1e-5, {"eps": 1e-6})],
     "OSQP": [(1e-8, {"eps_abs": 1e-9, "eps_rel": 1e-9}), (1e-5, {"max_iter": 100_000})],
 }
-_TIME_LIMITS = {"CLARABEL": "time_limit", "SCS": "time_limit_secs", "OSQP": "time_limit", "HIGHS": "time_limit"}
+_TIME_LIMITS = {
+    "CLARABEL": "time_limit",
+    "SCS": "time_limit_secs",
+    "OSQP": "time_limit",
+    "HIGHS": "time_limit",
+}
 _MAX_INTERIOR_POINT_DIM = 64  # Clarabel's memory grows with the fourth power of a PSD cone's side
 _GRACE = 1.0  # seconds that a solve may take past the deadline, so that there is a point to return
 

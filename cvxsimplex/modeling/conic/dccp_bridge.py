@@ -48,11 +48,15 @@ class Rows:
         return cls(cx.AddExpression(convex), concave)
 
     def value(self, at: Any) -> Array:
-        return sum((own @ at(atom).ravel() for atom, own in self.concave), np.zeros(self.convex.size))
+        return sum(
+            (own @ at(atom).ravel() for atom, own in self.concave), np.zeros(self.convex.size)
+        )
 
     def jacobian(self, program: Program, at: Any) -> Matrix:
         space = program.space
-        parts = [w for atom, own in self.concave for w in at.jacobian(atom, Weights(1.0, own), space)]
+        parts = [
+            w for atom, own in self.concave for w in at.jacobian(atom, Weights(1.0, own), space)
+        ]
         return total(parts, self.convex.size, space.size).full(space.size) * program.units
 
 
@@ -63,7 +67,9 @@ class _Gain(cx.Atom):
     complex terms, the ℓ∞ norm, and slopes that are infinite at the boundary.
     """
 
-    def __init__(self, z: cp.Variable, program: Program, rows: list[Rows], options: Options) -> None:
+    def __init__(
+        self, z: cp.Variable, program: Program, rows: list[Rows], options: Options
+    ) -> None:
         self._program, self._rows, self._options = program, rows, options
         self._last: tuple[bytes, Any] = (b"", None)
         super().__init__(z)
@@ -110,7 +116,9 @@ class _Gain(cx.Atom):
 class _FeasibleStep(ConicStep):
     """With the constraints' concave parts linearised too, every step stays feasible."""
 
-    def __init__(self, program: Program, solver: str, options: Options, rows: dict[int, list[Rows]]):
+    def __init__(
+        self, program: Program, solver: str, options: Options, rows: dict[int, list[Rows]]
+    ):
         super().__init__(program, solver, options)
         self.is_convex, self._rows = False, rows
 
@@ -124,7 +132,9 @@ class _FeasibleStep(ConicStep):
             jacobian = rows.jacobian(program, values)
             tangent = jacobian @ program.flat + (rows.value(values) - jacobian @ at)
             shape = program.conditions[place].sizes.shape  # type: ignore[union-attr]
-            self._linearised[place] = cp.NonNeg(cp.reshape(-rows.convex - tangent, shape, order="C"))
+            self._linearised[place] = cp.NonNeg(
+                cp.reshape(-rows.convex - tangent, shape, order="C")
+            )
         self.__dict__.pop("problem", None)
 
     def constraints(self) -> list[cp.Constraint | None]:
@@ -153,7 +163,9 @@ class DccpBridge:
                         f"The constraint {describe(constraint)} is not convex. State it as a real "
                         "equality or inequality between sums of convex and concave terms."
                     )
-                self._rows[place] = [Rows.of(program, own, sign) for sign in (1, -1)[: 1 + own.is_equality]]
+                self._rows[place] = [
+                    Rows.of(program, own, sign) for sign in (1, -1)[: 1 + own.is_equality]
+                ]
         self._plain = ConicStep(program, solver, options)
 
     def solve(self, start: Array | None) -> Outcome:
@@ -162,13 +174,18 @@ class DccpBridge:
             if best is not None and (number >= options.starts or options.expired):
                 break
             rng = np.random.default_rng([options.seed, number])
-            point = self._program.geometry.random_point(rng, self._program.units) / self._program.units
+            point = (
+                self._program.geometry.random_point(rng, self._program.units) / self._program.units
+            )
             if number == 0 and start is not None:
                 point = np.where(np.isnan(start), point, start)
             if (feasible := self._find_feasible(point)) is not None:
                 found = self._refined(feasible)
                 best = found if best is None or found.value < best.value else best
-            elif number == 0 and self._plain.backend.solve(self._plain.build(0.0)).status == INFEASIBLE:
+            elif (
+                number == 0
+                and self._plain.backend.solve(self._plain.build(0.0)).status == INFEASIBLE
+            ):
                 raise NoSolution(INFEASIBLE, "The convex constraints alone have no common point.")
         if best is None:
             message = "No feasible point was found, which does not prove that there is none."
@@ -183,7 +200,9 @@ class DccpBridge:
         heavy = 10 / _FIRST_PENALTY
         if with_objective and program.split.concave:
             level = cp.Variable(1, value=np.zeros(1))
-            terms = [(t.atom, heavy / program.size * t.weights[None]) for t in program.split.concave]
+            terms = [
+                (t.atom, heavy / program.size * t.weights[None]) for t in program.split.concave
+            ]
             objective, rows = objective + level[0], [*rows, Rows(-heavy * level, terms)]
         for weight, below in program.split.inverses if with_objective else ():
             level, size = cp.Variable(1, value=np.ones(1)), program.scaling.size(below).item()
@@ -229,15 +248,24 @@ class DccpBridge:
 
     def _refined(self, point: Array) -> Outcome:
         program, options = self._program, self._options
-        outcome = Outcome(point, program.objective(point), duals=(point, [None] * len(program.constraints), np.inf))
+        outcome = Outcome(
+            point,
+            program.objective(point),
+            duals=(point, [None] * len(program.constraints), np.inf),
+        )
         step: ConicStep = self._plain
         step.noise, step.is_convex = 1e-7 * program.size, False
         # The two tangents of a nonconvex equality leave no room to move.
         if all(len(both) == 1 for both in self._rows.values()) and not options.expired:
             feasible = _FeasibleStep(program, self._solver, options, self._rows)
-            limited = replace(options, max_iter=min(options.max_iter, 8), tol=max(options.tol, 1e-6))
+            limited = replace(
+                options, max_iter=min(options.max_iter, 8), tol=max(options.tol, 1e-6)
+            )
             refined = cccp.descend(feasible, point, limited)
             if refined.value <= outcome.value + 1e-4 * program.size:
                 stopped = refined.status == USER_LIMIT and len(refined.history) == options.max_iter
-                outcome, step = replace(refined, status=USER_LIMIT if stopped else OPTIMAL), feasible
+                outcome, step = (
+                    replace(refined, status=USER_LIMIT if stopped else OPTIMAL),
+                    feasible,
+                )
         return step.finish(outcome, can_solve=step is not self._plain)

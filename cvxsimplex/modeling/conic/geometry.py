@@ -21,7 +21,10 @@ class Geometry:
     def __init__(self, constraints: list[cp.Constraint], space: Coordinates, hermitian: set[int]):
         self.space, self.hermitian = space, hermitian
         blocks = [b for i, c in enumerate(constraints) for b in read_blocks(i, c, space)]
-        self.system = LinearSystem([b for b in blocks if not b.affine.rest], space.size)
+        mirrored = np.zeros(space.size, dtype=bool)  # clipping one entry would break the symmetry
+        for key in hermitian:
+            mirrored[space.places[key]] = True
+        self.system = LinearSystem([b for b in blocks if not b.affine.rest], space.size, mirrored)
         members, totals = self.system.simplices()
         if members.sum(axis=0).max(initial=0) > 1:  # of overlapping sums, the widest is the set
             taken, kept = np.zeros(space.size, dtype=bool), []

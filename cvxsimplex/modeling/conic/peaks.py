@@ -49,7 +49,9 @@ class _PieceStep(ConicStep):
             self.slope.save_value(split.concave[0].weights[0] * row / self.program.size)
 
 
-def best_piece(program: Program, pieces: tuple[Matrix, Array], solver: str, options: Options) -> Outcome:
+def best_piece(
+    program: Program, pieces: tuple[Matrix, Array], solver: str, options: Options
+) -> Outcome:
     step = _PieceStep(program, solver, options)
     step.is_convex = True
     best, history, status = None, [], OPTIMAL

@@ -47,7 +47,9 @@ class Program:
         self.constraints = [*map(resolve, statement.constraints), *self.split.domains]
         self.nonconvex = [own for own in self.constraints if not own.is_dcp()]
         for own in self.nonconvex:  # a tangent forgets where its term is defined
-            self.constraints += [limit for arg in own.args for limit in arg.domain if limit.is_dcp()]
+            self.constraints += [
+                limit for arg in own.args for limit in arg.domain if limit.is_dcp()
+            ]
         self.geometry = Geometry(self.constraints, self.space, statement.hermitian)
         atoms = [term.atom for term in self.split.convex + self.split.concave]
         self.scaling = Scaling([*atoms, *self.constraints], self.geometry, near)
@@ -112,7 +114,9 @@ class Program:
                 expr = self.scaled_rows(condition, self.scaling(condition.expr))
                 scaled.append(cp.Zero(expr) if condition.is_equality else cp.NonNeg(-expr))
             else:
-                scaled.append(constraint.copy([self.scaling(a) / condition for a in constraint.args]))
+                scaled.append(
+                    constraint.copy([self.scaling(a) / condition for a in constraint.args])
+                )
         return scaled
 
     @staticmethod
@@ -127,7 +131,9 @@ class Program:
         duals = []
         for condition, dual in zip(self.conditions, scaled):
             if dual is not None and isinstance(condition, Condition):
-                dual = np.reshape(dual, condition.sizes.shape, order="F") * self.size / condition.sizes
+                dual = (
+                    np.reshape(dual, condition.sizes.shape, order="F") * self.size / condition.sizes
+                )
                 dual = dual[()]
             elif dual is not None:
                 dual = np.asarray(dual) * (self.size / condition)

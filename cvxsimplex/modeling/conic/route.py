@@ -67,13 +67,19 @@ class ConicRoute:
                 again = outcome
             if again.status == OPTIMAL and again.value < outcome.value:
                 history = np.minimum.accumulate(outcome.history + again.history).tolist()
-                outcome = replace(again, history=history[-self._options.max_iter :])
+                history, certified = (
+                    history[-self._options.max_iter :],
+                    outcome.certified or again.certified,
+                )
+                outcome = replace(again, history=history, certified=certified)
         return replace(outcome, duals=outcome.duals[: program.n_stated])
 
     def _run(self, program: Program, start: Array | None) -> Outcome:
         start, options = None if start is None else start / program.units, self._options
         if program.nonconvex:
-            self.description = f"dccp ({self.solver}): {describe(program.nonconvex[0])} is not convex"
+            self.description = (
+                f"dccp ({self.solver}): {describe(program.nonconvex[0])} is not convex"
+            )
             return DccpBridge(program, self.solver, options).solve(start)
         if (pieces := peak_pieces(program)) is not None:
             return best_piece(program, pieces, self.solver, options)

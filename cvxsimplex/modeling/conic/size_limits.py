@@ -22,16 +22,23 @@ from cvxsimplex.solvers.support_search import Search, bounded_by, largest_size
 Solve = Callable[[Statement, Array | None], Outcome]
 
 
-def changed(statement: Statement, term: cp.Expression | None = None, *more: cp.Constraint) -> Statement:
+def changed(
+    statement: Statement, term: cp.Expression | None = None, *more: cp.Constraint
+) -> Statement:
     """The statement without its last size limit, with one more term to minimise or more constraints."""
     other = copy.copy(statement)
-    other.size_limits, other.constraints = statement.size_limits[:-1], [*statement.constraints, *more]
+    other.size_limits, other.constraints = (
+        statement.size_limits[:-1],
+        [*statement.constraints, *more],
+    )
     if term is not None:
         other.objective = statement.objective + statement.sign * term
     return other
 
 
-def solve_within_size(statement: Statement, start: Array | None, solve: Solve, options: Options) -> Outcome:
+def solve_within_size(
+    statement: Statement, start: Array | None, solve: Solve, options: Options
+) -> Outcome:
     limit = statement.size_limits[-1]
     if len(statement.size_limits) > 1 or getattr(limit, "axis", None) is not None:
         raise ValueError(
@@ -47,11 +54,18 @@ def solve_within_size(statement: Statement, start: Array | None, solve: Solve, o
         found = Search(supports, supports.k, supports.lower > 0, options).run(relaxed.value)
     else:
         found = _within_rank(statement, limit, program, relaxed, solve, options)
-    return bounded_by(replace(found, duals=found.duals[: len(statement.constraints)]), relaxed, options)
+    return bounded_by(
+        replace(found, duals=found.duals[: len(statement.constraints)]), relaxed, options
+    )
 
 
 def _within_rank(
-    statement: Statement, limit: SizeLimit, program: Program, relaxed: Outcome, solve: Solve, options: Options
+    statement: Statement,
+    limit: SizeLimit,
+    program: Program,
+    relaxed: Outcome,
+    solve: Solve,
+    options: Options,
 ) -> Outcome:
     """Charge ever more for the eigenvalues after the r-th, whose sum is concave, until they vanish."""
     B, rank = limit.argument, limit.limit
@@ -61,7 +75,9 @@ def _within_rank(
     outcome, weight = relaxed, 0.02 * program.size / domain.total
     for _ in range(12):
         if domain.size(statement.space.unpack(outcome.point)[B.id]) <= rank:
-            return replace(outcome, value=program.objective(outcome.point / program.units), history=[])
+            return replace(
+                outcome, value=program.objective(outcome.point / program.units), history=[]
+            )
         if options.expired:
             break
         tail = domain.total - cp.lambda_sum_largest((B + B.H) / 2, rank)
@@ -71,14 +87,27 @@ def _within_rank(
     matrix[...] = domain.project(matrix, rank)
     if program.violation(point / program.units) > 1e-9:
         raise NoSolution(NOT_FOUND, f"No feasible point of rank {rank} was found.")
-    return replace(outcome, point=point, value=program.objective(point / program.units), status=USER_LIMIT, history=[])
+    return replace(
+        outcome,
+        point=point,
+        value=program.objective(point / program.units),
+        status=USER_LIMIT,
+        history=[],
+    )
 
 
 class _ConicSupports:
     """`Supports` for any problem. The multipliers of the zeros say which entries want to enter."""
 
-    def __init__(self, statement: Statement, program: Program, relaxed: Outcome, solve: Solve) -> None:
-        self._statement, self._program, self._relaxed, self._solve = statement, program, relaxed, solve
+    def __init__(
+        self, statement: Statement, program: Program, relaxed: Outcome, solve: Solve
+    ) -> None:
+        self._statement, self._program, self._relaxed, self._solve = (
+            statement,
+            program,
+            relaxed,
+            solve,
+        )
         self._limit = limit = statement.size_limits[-1]
         self._x = cp.vec(limit.argument, order="C")
         affine = read_affine(self._x, statement.space)
@@ -89,17 +118,28 @@ class _ConicSupports:
         self.lower, self._upper = system.lower[self._places], system.upper[self._places]
         self.k, self._least = limit.limit, limit.min_weight  # type: ignore[attr-defined]
         geometry = program.geometry
-        covered = np.flatnonzero(np.bincount(geometry.groups, ~np.isin(geometry.members, self._places)) == 0)
+        covered = np.flatnonzero(
+            np.bincount(geometry.groups, ~np.isin(geometry.members, self._places)) == 0
+        )
         if covered.size > self.k:
-            raise NoSolution(INFEASIBLE, f"{covered.size} simplices need a nonzero each; did you mean axis=?")
-        if covered.size == 1 and np.count_nonzero(geometry.groups == covered[0]) == self._places.size:
-            self.k = largest_size(self.k, self._least, geometry.sums[covered[0]], self.lower, self._upper)
+            raise NoSolution(
+                INFEASIBLE, f"{covered.size} simplices need a nonzero each; did you mean axis=?"
+            )
+        if (
+            covered.size == 1
+            and np.count_nonzero(geometry.groups == covered[0]) == self._places.size
+        ):
+            self.k = largest_size(
+                self.k, self._least, geometry.sums[covered[0]], self.lower, self._upper
+            )
         self.noise, self.effort = 1e-8 * program.size, 3
         self._tries = int(np.clip(600 // self._places.size, 8, 30))
 
     def allows(self, outcome: Outcome) -> bool:
         x = outcome.point[self._places]
-        return np.count_nonzero(x) <= self.k and not (self._least and (x[x != 0] < self._least).any())
+        return np.count_nonzero(x) <= self.k and not (
+            self._least and (x[x != 0] < self._least).any()
+        )
 
     def weights(self, outcome: Outcome) -> Array:
         return np.abs(outcome.point[self._places])
@@ -119,7 +159,9 @@ class _ConicSupports:
 
     def _dropped(self) -> Outcome | None:
         outcome: Outcome | None = self._relaxed
-        while outcome is not None and (size := np.count_nonzero(x := self.weights(outcome))) > self.k:
+        while (
+            outcome is not None and (size := np.count_nonzero(x := self.weights(outcome))) > self.k
+        ):
             order = np.argsort(-np.where(self.lower > 0, np.inf, x), kind="stable")[:size]
             choices = [order[: size - max(1, (size - self.k) // 3)]]
             choices += [np.delete(order, -back) for back in range(1, min(size, 8) + 1)]
@@ -133,15 +175,23 @@ class _ConicSupports:
         if np.isin(self._places, self._program.geometry.members).all():
             outcome, total = self._relaxed, self._program.geometry.sums.max()
             for weight in self._program.size / total**2 * np.geomspace(0.03, 30, 6):
-                outcome = self._solve(changed(self._statement, -weight * cp.sum_squares(self._x)), outcome.point)
+                outcome = self._solve(
+                    changed(self._statement, -weight * cp.sum_squares(self._x)), outcome.point
+                )
                 if np.count_nonzero(self.weights(outcome)) <= self.k:
                     break
             yield self.weights(outcome)
 
     def outsiders(self, support: Array, outcome: Outcome) -> Array:
         zeros = np.setdiff1d(np.arange(self._places.size), np.flatnonzero(self.weights(outcome)))
-        pull, count = self._program.geometry.system.pressure(outcome.duals), len(self._statement.constraints)
-        pull, held = pull[self._places], outcome.duals[count] if len(outcome.duals) > count else None
+        pull, count = (
+            self._program.geometry.system.pressure(outcome.duals),
+            len(self._statement.constraints),
+        )
+        pull, held = (
+            pull[self._places],
+            outcome.duals[count] if len(outcome.duals) > count else None,
+        )
         if np.size(held) == zeros.size and held is not None:
             pull[zeros] += held
         else:
@@ -150,14 +200,18 @@ class _ConicSupports:
         return zeros[np.argsort(-merit, kind="stable")][: np.count_nonzero(self._upper[zeros] >= 0)]
 
     def neighbours(self, support: Array, outcome: Outcome) -> Iterator[Array]:
-        entering, free = self.outsiders(support, outcome)[: self._tries], support[self.lower[support] <= 0]
+        entering, free = (
+            self.outsiders(support, outcome)[: self._tries],
+            support[self.lower[support] <= 0],
+        )
         leaving = free[np.argsort(self.weights(outcome)[free])]
         if support.size < self.k:
             yield from (np.sort(np.append(support, j)) for j in entering[:3])
         if self._least and support.size > 1:
             yield from (support[support != i] for i in leaving[:2])
-        pairs = sorted(product(range(leaving.size), range(entering.size)), key=lambda pair: (pair[0] + 1) * (pair[1] + 1))
+        pairs = sorted(
+            product(range(leaving.size), range(entering.size)),
+            key=lambda pair: (pair[0] + 1) * (pair[1] + 1),
+        )
         for i, j in pairs[: self._tries]:
             yield np.sort(np.append(support[support != leaving[i]], entering[j]))
-
-

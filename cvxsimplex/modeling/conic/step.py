@@ -25,9 +25,7 @@ class ConicStep(Step):
 
     is_portable = False  # the ids of CVXPY objects are unique only within one process
 
-    def __init__(
-        self, program: Program, solver: str, options: Options, extra: Any = ()
-    ) -> None:
+    def __init__(self, program: Program, solver: str, options: Options, extra: Any = ()) -> None:
         self.program, self.options, self.extra = program, options, list(extra)
         self.backend = Backend(solver, options)
         self.is_convex = program.split.is_convex
@@ -115,7 +113,9 @@ class ConicStep(Step):
         final = Outcome(point * program.units, value, status, history, duals=duals)
         if not (self.is_convex and status == OPTIMAL):
             return final
-        bound = min(value, outcome.value - error) if np.isfinite(error) else value - 100 * self.noise
+        bound = (
+            min(value, outcome.value - error) if np.isfinite(error) else value - 100 * self.noise
+        )
         size = max(abs(value), program.size)
         return replace(final, bound=bound, certified=value - bound <= self.options.tol * size)
 
@@ -141,7 +141,13 @@ class ConicStep(Step):
                 as_good = program.objective(point) <= outcome.value + 10 * self.noise
                 if exact and as_good and program.violation(point) <= allowed:
                     return point, True
-                can_gain = can_solve and source is raw and number < 3 and zeros.any() and not self.options.expired
+                can_gain = (
+                    can_solve
+                    and source is raw
+                    and number < 3
+                    and zeros.any()
+                    and not self.options.expired
+                )
                 source = self._solve_on_support(outcome.point, zeros) if can_gain else None
         return cleaned(raw, *guesses[-1])
 

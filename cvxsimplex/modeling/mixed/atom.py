@@ -14,7 +14,9 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.sets import as_expression
 
 
-def mixed_norm(B: Any, gamma: float, dictionary: OneSparseDictionary | None = None) -> cp.Expression:
+def mixed_norm(
+    B: Any, gamma: float, dictionary: OneSparseDictionary | None = None
+) -> cp.Expression:
     """min Σₖ θ(uₖ, vₖ) over B = Σₖ uₖvₖᵀ, where θ(u, v) = (‖u‖₂ + γ‖u‖₁)(‖v‖₂ + γ‖v‖₁). Convex.
 
     The norm is believed intractable. Only `solve` accepts it, and its `value` is the cost of the
@@ -106,7 +108,10 @@ class DictionaryNorm(cx.Wrap):
         """The least cost for B's value, by the dual programme, whatever the coefficients hold."""
         if self._matrix.value is None:
             return None
-        entries, rows = np.ravel(dense(self._matrix.value)), sp.vstack([self._atoms.T, -self._atoms.T])
+        entries, rows = (
+            np.ravel(dense(self._matrix.value)),
+            sp.vstack([self._atoms.T, -self._atoms.T]),
+        )
         size = np.abs(entries).max() or 1.0
         limits = -self._price, self._price
         found = scipy.optimize.linprog(-entries / size, rows, np.ones(rows.shape[0]), bounds=limits)

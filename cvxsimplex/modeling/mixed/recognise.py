@@ -26,7 +26,12 @@ def recognise(statement: Statement, atom: MixedNorm) -> Any:
     if len(variables) != 1 or variables[0] is not B or other_attributes(B):
         raise Declined("the norm is not of the problem's only variable")
     is_symmetric, cones = B.id in statement.hermitian, psd_variables(statement.constraints)
-    if len(cones) < len(statement.constraints) or statement.size_limits or cones and not is_symmetric:
+    if (
+        len(cones) < len(statement.constraints)
+        or statement.size_limits
+        or cones
+        and not is_symmetric
+    ):
         raise Declined("there are constraints other than B ⪰ 0")
     terms = summands(statement.objective, statement.sign)
     lam = sum(term.weights[0] for term in terms if term.atom is atom)
@@ -37,7 +42,9 @@ def recognise(statement: Statement, atom: MixedNorm) -> Any:
     if (found := _phase_retrieval(others, statement)) is not None:
         loss = PhaseLoss(*found)
     else:
-        quadratic = ObjectiveReader(statement.space, False).convex_quadratic(resolve(_without(statement, atom)))
+        quadratic = ObjectiveReader(statement.space, False).convex_quadratic(
+            resolve(_without(statement, atom))
+        )
         if not quadratic.terms and not np.all(quadratic.ridge):
             raise Declined("the loss is not strictly curved, so the problem may be unbounded")
         loss = DenseLoss(quadratic, B.shape, is_symmetric)
@@ -64,6 +71,8 @@ def _phase_retrieval(terms: list[Summand], statement: Statement) -> Any:
         return None
     if direct is None or direct.size or measured.argument is not statement.space.variables[0]:
         return None
-    offset = sum(term.weights @ constant(term.atom).ravel() for term in terms if term is not squares)
+    offset = sum(
+        term.weights @ constant(term.atom).ravel() for term in terms if term is not squares
+    )
     weight = squares.weights[0] * own.scale**2
     return measured.operator.matrix, -affine.offset / own.scale, weight, float(offset)

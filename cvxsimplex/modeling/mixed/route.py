@@ -64,7 +64,9 @@ class MixedRoute:
             relaxed = self._relaxed()
             outcome = self._generate(relaxed)
         else:
-            relaxed = self._relaxed() if finish and sum(atom.args[0].shape) <= _MAX_BOUNDED else None
+            relaxed = (
+                self._relaxed() if finish and sum(atom.args[0].shape) <= _MAX_BOUNDED else None
+            )
             outcome = self._factored(problem, relaxed)
         atom.known = outcome.factors
         if relaxed is None or relaxed.bound is None:
@@ -92,7 +94,9 @@ class MixedRoute:
     def _matrix(self, point: Array) -> Array:
         return Evaluator(self._statement.space.unpack(point))(self._atom.args[0])
 
-    def _solve_with(self, stand_in: cp.Expression, *more: cp.Constraint) -> tuple[Outcome, Any, Any]:
+    def _solve_with(
+        self, stand_in: cp.Expression, *more: cp.Constraint
+    ) -> tuple[Outcome, Any, Any]:
         """Solve with `stand_in` for the norm. Also return an evaluator, and the duals of `more`."""
         statement, problem = self._statement, self._statement.problem
 
@@ -108,7 +112,9 @@ class MixedRoute:
 
     def _relaxed(self) -> Outcome:
         B, gamma = self._atom.args[0], self._atom.gamma
-        require_memory(f"The conic form of a mixed norm of shape {B.shape}", 2e4 * sum(B.shape) ** 2)
+        require_memory(
+            f"The conic form of a mixed norm of shape {B.shape}", 2e4 * sum(B.shape) ** 2
+        )
         lines = cp.sum(cp.norm(B, axis=0)) + cp.sum(cp.norm(B, axis=1))
         return self._solve_with(cp.normNuc(B) + gamma * lines + gamma**2 * cp.sum(cp.abs(B)))[0]
 
@@ -121,15 +127,22 @@ class MixedRoute:
         for _ in range(min(options.max_iter, _MAX_ROUNDS)):
             U, V = (own / mixed.gauge(own, gamma) for own in (U, V))
             E = cp.Variable(B.shape)
-            left, right = cp.Variable((B.shape[0], V.shape[1])), cp.Variable((B.shape[1], U.shape[1]))
+            left, right = (
+                cp.Variable((B.shape[0], V.shape[1])),
+                cp.Variable((B.shape[1], U.shape[1])),
+            )
             price = (1 + gamma) ** 2 * cp.sum(cp.abs(E))
-            price += sum(cp.sum(cp.norm(f, axis=0)) + gamma * cp.sum(cp.abs(f)) for f in (left, right))
+            price += sum(
+                cp.sum(cp.norm(f, axis=0)) + gamma * cp.sum(cp.abs(f)) for f in (left, right)
+            )
             try:
                 outcome, at, (Z,) = self._solve_with(price, E + left @ V.T + U @ right.T == B)
             except NoSolution as failure:
                 if best is not None:
                     break
-                raise NoSolution(NOT_FOUND, "No decomposition that is cheap enough was found.") from failure
+                raise NoSolution(
+                    NOT_FOUND, "No decomposition that is cheap enough was found."
+                ) from failure
             U, V = _significant(mixed.joined([(at(left), V), (U, at(right))]), gamma)
             matrix = self._matrix(outcome.point)
             choices = mixed.completed(matrix, (U, V), gamma), mixed.simple_factors(matrix, gamma)
@@ -137,7 +150,9 @@ class MixedRoute:
             if best is None or outcome.value < best.value:
                 best = replace(outcome, factors=factors)
             history.append(best.value)
-            stalled = len(history) > 3 and history[-4] - best.value <= 1e-5 * abs(history[0] - relaxed.value) + 10 * options.tol * abs(best.value)
+            stalled = len(history) > 3 and history[-4] - best.value <= 1e-5 * abs(
+                history[0] - relaxed.value
+            ) + 10 * options.tol * abs(best.value)
             if stalled or best.value - relaxed.value <= options.tol * abs(best.value):
                 return replace(best, history=history)
             if options.expired:
@@ -167,6 +182,8 @@ def _renewed(factors: Factors, Z: Array, B: Array, gamma: float) -> Factors:
 def _distinct(directions: Array, n_new: int) -> Array:
     units = directions / np.linalg.norm(directions, axis=0)
     units = units[:, np.unique((np.abs(units.T @ units) > 1 - 1e-10).argmax(axis=0))]
-    return units if units.shape[1] <= _MAX_ATOMS else np.hstack([units[:, : _MAX_ATOMS - n_new], units[:, -n_new:]])
-
-
+    return (
+        units
+        if units.shape[1] <= _MAX_ATOMS
+        else np.hstack([units[:, : _MAX_ATOMS - n_new], units[:, -n_new:]])
+    )

@@ -24,7 +24,10 @@ def sums_along_an_axis(statement: Statement) -> bool:
     (variable,) = statement.space.variables
     if variable.ndim != 2 or min(variable.shape) == 1 or variable.is_complex():
         return False
-    return any(isinstance(n, cx.Sum) and n.args[0] is variable and n.size > 1 for n in nodes(statement.constraints))
+    return any(
+        isinstance(n, cx.Sum) and n.args[0] is variable and n.size > 1
+        for n in nodes(statement.constraints)
+    )
 
 
 class ColumnsRoute:
@@ -52,9 +55,20 @@ class ColumnsRoute:
         gram, linears, offset, concavity = self._read_objective(axis, total)
         batch = Batch(total**2 * gram, total**2 * concavity)
         for limit in statement.size_limits:
-            if len(statement.size_limits) > 1 or not isinstance(limit, Cardinality) or limit.argument is not self._variable or limit.axis != axis:
+            if (
+                len(statement.size_limits) > 1
+                or not isinstance(limit, Cardinality)
+                or limit.argument is not self._variable
+                or limit.axis != axis
+            ):
                 raise Declined("a limit on the size is not along the simplices' axis")
-            size = largest_size(limit.limit, limit.min_weight, total, np.zeros(1), np.full(shape[axis], np.inf))
+            size = largest_size(
+                limit.limit,
+                limit.min_weight,
+                total,
+                np.zeros(shape[axis]),
+                np.full(shape[axis], np.inf),
+            )
             batch = replace(batch, max_size=size, min_weight=limit.min_weight / total)
         starts = None if start is None else as_rows(start) / total
         outcome = solve_declared(batch, total * as_rows(linears), starts, self._options)
@@ -80,9 +94,15 @@ class ColumnsRoute:
             if totals.size == system.offset.size > 0 and not np.ptp(totals) and not bounded:
                 places = np.unravel_index(members.indices, shape)
                 for axis in (0, 1):
-                    if totals.size == shape[1 - axis] and (np.diff(members.indptr) == shape[axis]).all():
+                    if (
+                        totals.size == shape[1 - axis]
+                        and (np.diff(members.indptr) == shape[axis]).all()
+                    ):
                         groups = places[1 - axis].reshape(totals.size, -1)
-                        if not np.ptp(groups, axis=1).any() and np.unique(groups[:, 0]).size == totals.size:
+                        if (
+                            not np.ptp(groups, axis=1).any()
+                            and np.unique(groups[:, 0]).size == totals.size
+                        ):
                             return system, axis, float(totals[0])
         raise Declined("the constraints are more than one simplex for each column or row")
 
@@ -111,22 +131,41 @@ class ColumnsRoute:
         if not parts.is_isotropic:
             raise Declined("a term does not treat the simplices apart and alike")
         gram += 2 * max(parts.squares, 0.0) * np.eye(len(gram))
-        return gram, linears.ravel() + parts.linear, offset + parts.constant, max(-parts.squares, 0.0)
+        return (
+            gram,
+            linears.ravel() + parts.linear,
+            offset + parts.constant,
+            max(-parts.squares, 0.0),
+        )
 
     def _read_residual(self, term: Any, axis: int) -> tuple[float, Matrix, Array] | None:
         """Read weight · ‖X W − Y‖² for columns, or its transpose for rows."""
-        if not isinstance(term, Squares) or term.weights.size > 1 or term.weights[0] < 0 or term.argument.is_complex():
+        if (
+            not isinstance(term, Squares)
+            or term.weights.size > 1
+            or term.weights[0] < 0
+            or term.argument.is_complex()
+        ):
             return None
         leaves = list(expand(term.argument, Weights(), lambda part: type(part) is cx.MulExpression))
         varying = [(leaf, own) for leaf, own in leaves if not leaf.is_constant()]
         if len(varying) != 1 or type(product := varying[0][0]) is not cx.MulExpression:
             return None
         own, (factor, variable) = varying[0][1], product.args[:: 1 - 2 * axis]
-        if variable is not self._variable or own.matrix is not None or product.ndim != 2 or not own.scale:
+        if (
+            variable is not self._variable
+            or own.matrix is not None
+            or product.ndim != 2
+            or not own.scale
+        ):
             raise Declined(f"{describe(term.atom)} is not one design applied to each simplex")
-        constants = [w.times(-1 / own.scale).of(constant(leaf).ravel()) for leaf, w in leaves if leaf.is_constant()]
-        Y = sum(constants[1:], constants[0] if constants else np.zeros(product.size)).reshape(product.shape)
+        constants = [
+            w.times(-1 / own.scale).of(constant(leaf).ravel())
+            for leaf, w in leaves
+            if leaf.is_constant()
+        ]
+        Y = sum(constants[1:], constants[0] if constants else np.zeros(product.size)).reshape(
+            product.shape
+        )
         X = factor.value * 1.0
         return term.weights[0] * own.scale**2, X.T if axis else X, Y.T if axis else Y
-
-

@@ -13,11 +13,9 @@ from cvxsimplex.core.model import Model
 from cvxsimplex.core.operators import hermitian_from
 from cvxsimplex.core.quadratic import LeastSquares
 from cvxsimplex.modeling.native.objective import Parts
-from cvxsimplex.modeling.native.recognise import Recogniser
+from cvxsimplex.modeling.native.recognise import NOT_ON_A_SET, Recogniser
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, psd_variables
-
-_NOT_ON_A_SET = "the variable is not on a simplex or a spectraplex"
 
 
 class MatrixRecogniser(Recogniser):
@@ -46,7 +44,7 @@ class MatrixRecogniser(Recogniser):
                 elif not self._always_holds(block):
                     measured.append(self._read_equality(block))
         if self._trace is None or not self._cones:
-            raise Declined(_NOT_ON_A_SET)
+            raise Declined(NOT_ON_A_SET)
         domain = SpectraplexDomain(variable.shape[0], total, variable.is_complex())
         return Model(None, domain, ball=self.ball(), equalities=tuple(measured))
 
@@ -54,7 +52,8 @@ class MatrixRecogniser(Recogniser):
         """The trace that the block fixes, and its coefficient there."""
         if block.entries.size > 1 or block.affine.rest:
             return None
-        system = LinearSystem([block], self.statement.space.size, as_rows=True)
+        size = self.statement.space.size
+        system = LinearSystem([block], size, as_rows=np.ones(size, dtype=bool))
         found = system.trace_row(self.variable, self.statement.space)
         return found and (found[1], -block.affine.offset[0] / found[1])
 
@@ -94,5 +93,3 @@ class MatrixRecogniser(Recogniser):
             for source, sign in zip(self.ball_sources, (1, -1)):
                 duals[source] = (frame * np.maximum(sign * values, 0.0)) @ frame.conj().T
         return [dual[()] for dual in duals]
-
-

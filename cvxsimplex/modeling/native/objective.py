@@ -106,7 +106,9 @@ class ObjectiveReader:
             parts.linear = parts.linear + slope
             parts.constant += offset
         elif isinstance(atom, cp.normNuc) and self.is_matrix and atom.args[0] is self.variable:
-            identity = np.eye(atom.args[0].shape[0], dtype=complex if atom.args[0].is_complex() else float)
+            identity = np.eye(
+                atom.args[0].shape[0], dtype=complex if atom.args[0].is_complex() else float
+            )
             parts.linear = parts.linear + weights[0] * coordinates(identity)
         elif self.is_matrix or not self._add_vector_atom(summand, parts):
             raise Declined(f"the term {describe(atom)} is not one that the native route knows")
@@ -175,7 +177,9 @@ class ObjectiveReader:
         if weights.matrix is not None or weights.scale.imag or _has_parts(expr):
             return None
         constants = [own.of(constant(leaf).ravel()) for leaf, own in leaves if leaf.is_constant()]
-        offset = sum(constants, np.zeros(expr.size, complex if self.variable.is_complex() else float))
+        offset = sum(
+            constants, np.zeros(expr.size, complex if self.variable.is_complex() else float)
+        )
         if np.iscomplexobj(offset) and not self.variable.is_complex():
             return None
         return weights.scale.real, offset
@@ -186,12 +190,19 @@ class ObjectiveReader:
         if affine.rest:
             (atom, own), *others = affine.rest
             unmixed = not others and weights.matrix is not None and not weights.matrix.size
-            if not (unmixed and self.is_matrix and getattr(atom, "argument", None) is self.variable and atom.operator):
+            if not (
+                unmixed
+                and self.is_matrix
+                and getattr(atom, "argument", None) is self.variable
+                and atom.operator
+            ):
                 raise Declined(f"{describe(atom)} cannot be read as one linear map")
             weights, operator = own.real(), atom.operator
         if rows.size > 1:
             roots = sp.diags_array(np.sqrt(rows), format="csr")
-            weights = Weights(weights.scale, roots if weights.matrix is None else roots @ weights.matrix)
+            weights = Weights(
+                weights.scale, roots if weights.matrix is None else roots @ weights.matrix
+            )
         scale, matrix = weights.scale, weights.matrix
         if scale == 0:
             scale, matrix, operator = 1.0, sp.csr_array((affine.offset.size, self.space.size)), None
@@ -280,7 +291,11 @@ class ObjectiveReader:
         offset = affine.offset + isinstance(atom, cp.log1p)
         if curve == "log" and (weights <= 0).all():
             matrix = self._remembered(atom, "log", lambda: affine.weights.full(self.space.size))
-            if offset.any() or affine.weights.matrix is None or self._remembered(atom, "least", matrix.min) < 0:
+            if (
+                offset.any()
+                or affine.weights.matrix is None
+                or self._remembered(atom, "least", matrix.min) < 0
+            ):
                 return False
             parts.logs.append((-weights, matrix))
             return True

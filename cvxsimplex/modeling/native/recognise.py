@@ -25,7 +25,8 @@ from cvxsimplex.modeling.reading.terms import summands
 from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex
 from cvxsimplex.modeling.statement import Statement
 
-_MAX_ROWS = 2000
+_MAX_ROWS = 1000
+NOT_ON_A_SET = "the variable is not on a simplex or a spectraplex"
 
 
 class Recogniser:
@@ -80,7 +81,10 @@ class Recogniser:
     def _with_size_limit(self, model: Model) -> Model:
         limits = self.statement.size_limits
         kind = Rank if self.is_matrix else Cardinality
-        if any(not isinstance(own, kind) or own.argument is not self.variable or own.axis is not None for own in limits):
+        if any(
+            not isinstance(own, kind) or own.argument is not self.variable or own.axis is not None
+            for own in limits
+        ):
             raise Declined("a limit on the size is not on the variable itself")
         if not limits:
             return model
@@ -109,6 +113,8 @@ class Recogniser:
     def read_set(self) -> Model:
         """The feasible set, as a model without an objective."""
         size, count = self.variable.size, len(self.statement.constraints)
+        if self.variable.is_complex():
+            raise Declined(NOT_ON_A_SET)
         ball, sources = self.ball(), [i for i in range(count) if i not in self.ball_sources]
         own = self.own_set(Simplex | DantzigSet)
         if len(sources) == 2 and own is not None and getattr(own, "axis", None) is None:
@@ -116,8 +122,8 @@ class Recogniser:
         blocks = [block for source in sources for block in self.blocks(source)]
         self._system = system = LinearSystem(blocks, size)
         found = system.sum_row()
-        if found is None or self.variable.is_complex() or self.statement.hermitian:
-            raise Declined("the variable is not on a simplex or a spectraplex")
+        if found is None:
+            raise Declined(NOT_ON_A_SET)
         self._sum_row, total = found
         return Model(None, SimplexDomain(size, total), (), self._limits(system, total), ball)
 
@@ -165,7 +171,9 @@ class Recogniser:
                 limits = limits or Limits.none(size)
                 trade_rows = 0 * limits.rows if limits.trade_rows is None else limits.trade_rows
                 holdings = np.nan_to_num(level)
-                limits = replace(limits, holdings=holdings, trade_rows=trade_rows, trade_cost=kink.cost[0])
+                limits = replace(
+                    limits, holdings=holdings, trade_rows=trade_rows, trade_cost=kink.cost[0]
+                )
         peak = (parts.peak[0], parts.peak[1]) if parts.peak.any() else None
         if bool(penalties) + bool(peak) + bool(parts.inverse_squares) > 1:
             raise Declined("an inverse or ℓ∞ norm is mixed with another nonconvex term")
@@ -175,7 +183,9 @@ class Recogniser:
                 raise Declined("a log-likelihood has curved terms or more constraints beside it")
             loss = Likelihood(Design(parts.logs[0][1]), parts.logs[0][0], loss)
         if model.max_size and (is_special or parts.penalties):
-            raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
+            raise Declined(
+                "a limit on the size is mixed with another nonconvex term or a Dantzig set"
+            )
         return replace(
             model,
             loss=loss,

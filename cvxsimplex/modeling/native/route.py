@@ -15,7 +15,9 @@ from cvxsimplex.modeling.native.recognise import Recogniser
 from cvxsimplex.modeling.statement import Statement, other_attributes
 
 
-def native_route(statement: Statement, options: Options, varying: Any) -> "NativeRoute | ColumnsRoute":
+def native_route(
+    statement: Statement, options: Options, varying: Any
+) -> "NativeRoute | ColumnsRoute":
     variables = statement.space.variables
     if len(variables) != 1:
         raise Declined(f"the problem has {len(variables)} variables, not one")

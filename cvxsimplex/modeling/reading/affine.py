@@ -34,7 +34,9 @@ class Coordinates:
     def unpack(self, point: Array) -> dict[int, Array]:
         """Views of `point`, by variable id."""
         return {
-            v.id: point[self.places[v.id]].view(complex if v.is_complex() else float).reshape(v.shape)
+            v.id: point[self.places[v.id]]
+            .view(complex if v.is_complex() else float)
+            .reshape(v.shape)
             for v in self.variables
         }
 

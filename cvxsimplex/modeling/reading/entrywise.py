@@ -91,7 +91,9 @@ def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink
     level[places[bent]] = -offset[bent] / slopes[bent]
     if (level[places[bent]] != -offset[bent] / slopes[bent]).any():
         return None
-    spread = sp.csr_array((np.ones(places.size), (np.arange(places.size), places)), (places.size, space.size))
+    spread = sp.csr_array(
+        (np.ones(places.size), (np.arange(places.size), places)), (places.size, space.size)
+    )
     return Kink(
         (rows * ((signs + tilt) * slopes)) @ spread,
         rows @ (signs * offset + tilt * (affine.offset + shift)),

@@ -184,7 +184,9 @@ def _through_rearrangement(expr: Any, weights: Weights) -> list[tuple[cp.Express
     if isinstance(expr, cx.Promote):
         return [(expr.args[0], weights.then(np.ones((expr.size, 1))))]
     starts = list(accumulate((arg.size for arg in expr.args), initial=1))
-    numbers = [s + np.arange(a.size, dtype=float).reshape(a.shape) for s, a in zip(starts, expr.args)]
+    numbers = [
+        s + np.arange(a.size, dtype=float).reshape(a.shape) for s, a in zip(starts, expr.args)
+    ]
     sources = np.asarray(dense(expr.numeric(numbers))).astype(np.intp).ravel()
     if len(numbers) == 1 and np.array_equal(sources, numbers[0].ravel()):
         return [(expr.args[0], weights)]

@@ -82,7 +82,8 @@ def _linear_pieces(affine: Affine, space: Coordinates) -> list[tuple[Affine, Arr
 class LinearSystem:
     """lower ≤ z ≤ upper and matrix @ z + offset ≤ 0, with equality in the rows `is_equality`."""
 
-    def __init__(self, blocks: list[Block], size: int, as_rows: bool = False) -> None:
+    def __init__(self, blocks: list[Block], size: int, as_rows: Array | None = None) -> None:
+        """Limits on the coordinates in the mask `as_rows` stay rows, and do not become bounds."""
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
         self.blocks = blocks
         self._bounds: list[tuple[Block, Array, Array, Array, Array]] = []
@@ -91,8 +92,11 @@ class LinearSystem:
         for block in blocks:
             weights, offset = block.affine.weights, block.affine.offset
             single, places, slopes = single_entries(weights, offset.size)
-            if as_rows or block.affine.rest or block.is_equality and size == 1:
+            if block.affine.rest or block.is_equality and size == 1:
                 single, places, slopes = single[:0], places[:0], slopes[:0]
+            if as_rows is not None:
+                kept = ~as_rows[places]
+                single, places, slopes = single[kept], places[kept], slopes[kept]
             if single.size:
                 levels = -offset[single] / slopes + 0.0
                 from_below, from_above = _sides(block, slopes)

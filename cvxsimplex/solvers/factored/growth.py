@@ -16,7 +16,9 @@ from cvxsimplex.solvers import projected_gradient as pg
 from cvxsimplex.solvers.factored.losses import DenseLoss, FactoredLoss, PhaseLoss
 from cvxsimplex.solvers.factored.prox import GaugePenalty
 
-_ROWS_CHECKED = 2000  # of Z, in the checks on entries and rows; the likeliest ones if there are more
+_ROWS_CHECKED = (
+    2000  # of Z, in the checks on entries and rows; the likeliest ones if there are more
+)
 _BLOCK = 200
 
 
@@ -188,8 +190,12 @@ def decompose(B: Array, gamma: float) -> Factors:
         assert found is not None
         start = U, V = found
         # Undo the shrinkage by rescaling the atoms, then put back exactly what is still missing.
-        scales = np.linalg.lstsq((U.T @ U) * (V.T @ V), np.einsum("ik,ik->k", U, B @ V), rcond=None)[0]
+        scales = np.linalg.lstsq(
+            (U.T @ U) * (V.T @ V), np.einsum("ik,ik->k", U, B @ V), rcond=None
+        )[0]
         U = U * scales
         for left in (U, U + np.linalg.lstsq(V, (B - U @ V.T).T, rcond=1e-3)[0].T):
-            best = min(best, mixed.completed(B, (left, V), gamma), key=lambda own: mixed.cost(own, gamma))
+            best = min(
+                best, mixed.completed(B, (left, V), gamma), key=lambda own: mixed.cost(own, gamma)
+            )
     return best

@@ -27,7 +27,9 @@ class DenseLoss:
 
     def at(self, U: Array, V: Array) -> tuple[float, Array]:
         B = U @ V.T
-        value, gradient = self.quadratic.evaluate(((B + B.T) / 2 if self.is_symmetric else B).ravel())
+        value, gradient = self.quadratic.evaluate(
+            ((B + B.T) / 2 if self.is_symmetric else B).ravel()
+        )
         Z = -gradient.reshape(self.shape)
         return value, (Z + Z.T) / 2 if self.is_symmetric else Z
 

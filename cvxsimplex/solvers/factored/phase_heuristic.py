@@ -77,16 +77,22 @@ def _stages(X: Array, y: Array, atoms: Array) -> Array:
         working = np.sort(np.argpartition(-merit, count - 1)[:count])
         columns, own = X[:, working], atoms[:, working]
         penalty = GaugePenalty(1.0, 1 / (1 + sizes[working] / 0.3))
-        spread = np.linalg.norm(pulled) / np.linalg.norm(GaugePenalty(1.0, np.ones(count)).gauges(own))
+        spread = np.linalg.norm(pulled) / np.linalg.norm(
+            GaugePenalty(1.0, np.ones(count)).gauges(own)
+        )
         penalty.weight = np.sqrt(2 * np.log(max(d, 2))) * spread
 
-        def evaluate(point: Array, A: Array = columns, cost: GaugePenalty = penalty) -> tuple[float, Array]:
+        def evaluate(
+            point: Array, A: Array = columns, cost: GaugePenalty = penalty
+        ) -> tuple[float, Array]:
             images = point @ A.T
             value, pull = misfit(images)
             return value + cost.value(point), (-2 * pull * images) @ A
 
         first = pg.begin(evaluate, own, 1.0)
-        last, _ = pg.descend(evaluate, penalty, first, lambda now: now.moved < 1e-3, options, _STEPS)
+        last, _ = pg.descend(
+            evaluate, penalty, first, lambda now: now.moved < 1e-3, options, _STEPS
+        )
         atoms = np.zeros(atoms.shape)
         atoms[:, working] = last.point
     return atoms
@@ -98,7 +104,9 @@ def _fit(A: Array, y: Array, signal: Array, weights: Array) -> tuple[Array, Arra
     for _ in range(30):
         jacobian = (2 * weights * (A @ signal))[:, None] * A
         normal = jacobian.T @ jacobian
-        step = np.linalg.solve(normal + (1e-12 * normal.trace() + 1e-300) * np.eye(signal.size), residual @ jacobian)
+        step = np.linalg.solve(
+            normal + (1e-12 * normal.trace() + 1e-300) * np.eye(signal.size), residual @ jacobian
+        )
         for _ in range(8):
             trial = weights * (y - (A @ (signal + step)) ** 2)
             if trial @ trial < residual @ residual:
@@ -134,16 +142,23 @@ def select_and_refit(X: Array, y: Array, signal: Array) -> Recovery:
         lengths = WeightedGram(X, slopes**2).diagonal() * max(1 - support.size / n, 0.1)
         scores = ((slopes * residual) @ X) ** 2 / np.maximum(lengths * noise, 1e-300)
         scores[support] = 0.0
-        new = np.argsort(-scores)[: min(np.count_nonzero(scores > 0.7 * price), max(n // 3 - support.size, 0))]
+        new = np.argsort(-scores)[
+            : min(np.count_nonzero(scores > 0.7 * price), max(n // 3 - support.size, 0))
+        ]
         if not new.size and additions > 1:
             break
         if noise > 1e-20:  # as with photon counts, the noise may grow with the intensity
             fitted = (X[:, support] @ values) ** 2
-            growth = nnls(np.column_stack([np.ones(n), fitted]) / (1 + fitted[:, None]), (y - fitted) ** 2 / (1 + fitted))[0]
+            growth = nnls(
+                np.column_stack([np.ones(n), fitted]) / (1 + fitted[:, None]),
+                (y - fitted) ** 2 / (1 + fitted),
+            )[0]
             variances = growth[0] + growth[1] * (fitted + 0.05)
             weights = np.sqrt(variances.mean() / variances)
         support, values = np.append(support, new), np.append(values, np.zeros(new.size))
     residual = y - (X[:, support] @ values) ** 2
     squares = max(residual @ residual, 1e-24 * n)
     unexplained = squares / max(n - 2 * support.size, 1) / (np.var(y) or 1.0)
-    return Recovery(np.bincount(support, values, d), n * np.log(squares / n) + price * support.size, unexplained)
+    return Recovery(
+        np.bincount(support, values, d), n * np.log(squares / n) + price * support.size, unexplained
+    )

@@ -53,7 +53,8 @@ class GaugePenalty:
 
     def gauges(self, rows: Array) -> list[Array]:
         return [
-            np.sqrt(np.einsum("ij,ij->i", rows[:, b], rows[:, b])) + np.abs(rows[:, b]) @ self._levels[b]
+            np.sqrt(np.einsum("ij,ij->i", rows[:, b], rows[:, b]))
+            + np.abs(rows[:, b]) @ self._levels[b]
             for b in self._blocks
         ]
 

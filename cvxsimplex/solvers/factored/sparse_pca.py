@@ -65,7 +65,11 @@ class Covariance:
             block[np.arange(rows.size), rows] = 0.0
             block *= block / size**2
             peaks.append(np.einsum("ij,ij,ij->i", block, block, block))
-        rankings = by_variance, np.argsort(-np.abs(leading[:, 0])), scanned[np.argsort(-np.concatenate(peaks))]
+        rankings = (
+            by_variance,
+            np.argsort(-np.abs(leading[:, 0])),
+            scanned[np.argsort(-np.concatenate(peaks))],
+        )
         chosen = np.unique([ranking[:_STARTS] for ranking in rankings])
         return np.hstack([self.times(unit_columns(d, chosen)), leading])
 
@@ -90,7 +94,9 @@ def best_component(S: Covariance, k: int, images: Array | None = None) -> tuple[
             if step >= 14 and len(kept) == U.shape[1]:
                 break
             U, images = U[:, kept], images[:, kept]
-    supports = (np.argsort(-np.abs(image + 1e3 * u * (u @ image)))[:k] for u, image in zip(U.T, images.T))
+    supports = (
+        np.argsort(-np.abs(image + 1e3 * u * (u @ image)))[:k] for u, image in zip(U.T, images.T)
+    )
     return max((_swapped(S, support) for support in list(supports)[:4]), key=lambda own: own[1])
 
 
@@ -98,11 +104,15 @@ def _refit(S: Covariance, support: Array) -> tuple[Array, float]:
     k, u = support.size, np.zeros(S.diagonal.size)
     if k > 500:
         product = sp.linalg.LinearOperator(
-            (k, k), lambda v: S.times(np.bincount(support, v.ravel(), u.size)[:, None])[support], dtype=float
+            (k, k),
+            lambda v: S.times(np.bincount(support, v.ravel(), u.size)[:, None])[support],
+            dtype=float,
         )
         values, vectors = sp.linalg.eigsh(product, 1, which="LA", v0=S.diagonal[support] + 1.0)
     else:
-        values, vectors = scipy.linalg.eigh(S.block(support, support), subset_by_index=(k - 1, k - 1))
+        values, vectors = scipy.linalg.eigh(
+            S.block(support, support), subset_by_index=(k - 1, k - 1)
+        )
     u[support] = vectors[:, 0]
     return u, float(values[0])
 
@@ -121,7 +131,9 @@ def _swapped(S: Covariance, support: Array) -> tuple[Array, float]:
         rest = np.maximum(1 - own**2, 1e-12)
         kept = (value * (1 - 2 * own**2) + own**2 * S.diagonal[support[leaving], None]) / rest
         link = (image[entering] - own * cross) / np.sqrt(rest)
-        planes = (kept + S.diagonal[entering]) / 2 + np.hypot((kept - S.diagonal[entering]) / 2, link)
+        planes = (kept + S.diagonal[entering]) / 2 + np.hypot(
+            (kept - S.diagonal[entering]) / 2, link
+        )
         for best in np.argsort(-planes, axis=None)[: 3 if support.size < 50 else 1]:
             trial = support.copy()
             trial[leaving[best // entering.size]] = entering[best % entering.size]
@@ -136,19 +148,23 @@ def _swapped(S: Covariance, support: Array) -> tuple[Array, float]:
 def automatic_component(S: Covariance, n_samples: int | None) -> tuple[Array, float]:
     """Choose the size too: by the spiked model's extended BIC, or for 90% of the most variance."""
     d, positive = S.diagonal.size, S.diagonal[S.diagonal > 1e-12 * S.diagonal.max()]
-    if not positive.size:
+    if not positive.size or d == 1:
         return best_component(S, 1)
     noise, most = np.median(positive), _refit(S, np.arange(d))[1] if n_samples is None else 0.0
     found: dict[int, tuple[Array, float]] = {}
 
     def score(k: int, near: int | None = None) -> float:
         if k not in found:
-            found[k] = best_component(S, k, None if near is None else S.times(found[near][0][:, None]))
+            found[k] = best_component(
+                S, k, None if near is None else S.times(found[near][0][:, None])
+            )
         if n_samples is None:
             return k if found[k][1] >= 0.9 * most else d + 1 - found[k][1] / most
         ratio = max(found[k][1] / noise, 1.0)
-        choices = gammaln(d + 1) - gammaln(k + 1) - gammaln(d - k + 1) if 2 * k < d else d * np.log(2)
-        return 2 * choices + 2 * k - n_samples * (ratio - 1 - np.log(ratio))
+        choices = (
+            gammaln(d + 1) - gammaln(k + 1) - gammaln(d - k + 1) if 2 * k < d else d * np.log(2)
+        )
+        return 2 * choices + 3.5 * k - n_samples * (ratio - 1 - np.log(ratio))
 
     best = k = 1
     while k < d and (k < 8 * best or k < 32):
