@@ -34,7 +34,7 @@ def benchmark(function):
 
 
 def timed(function, budget=1.0):
-    """The median time over about `budget` seconds, and the result. A short first call is dropped."""
+    """The median time over about `budget` seconds, without a short first call; and the result."""
     times, began = [], time.perf_counter()
     while not times or time.perf_counter() - began < budget or len(times) == 1 and times[0] < 3:
         start = time.perf_counter()

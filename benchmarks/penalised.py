@@ -155,9 +155,9 @@ def wide_memory(rng):
         ("simplex_lstsq", lambda: cs.simplex_lstsq(X, y)),
         ("solve", lambda: cs.solve(declared(X, y, 0.1))),
     ]:
-        seconds, _ = timed(call)
+        call()
         tracemalloc.start()
         call()
         extra = tracemalloc.get_traced_memory()[1] / X.nbytes
         tracemalloc.stop()
-        yield f"{name}, 200×100000: {seconds:.2f} s and {extra:.2f}× the data in extra memory (target 2.5×)"
+        yield f"{name}, 200×100000: {extra:.2f}× the data in extra memory (target 2.5×)"

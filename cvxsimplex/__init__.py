@@ -11,7 +11,8 @@ from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.measurements import pauli_expectations, quadratic_measurements
 from cvxsimplex.modeling.mixed.atom import mixed_norm
 from cvxsimplex.modeling.path import path
-from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex, Spectraplex
+from cvxsimplex.modeling.sets import Simplex, Spectraplex
+from cvxsimplex.modeling.size_sets import Cardinality, Rank
 from cvxsimplex.modeling.solve import solve
 from cvxsimplex.selecting import cross_validate, select
 

@@ -82,7 +82,8 @@ def cross_validate(
     y = as_array("y", rows_like(X, "y", y), (1,))
     X = np.asarray(X) if _is_labels(X) else as_array("X", X, (2, 3), sparse=True, complex_ok=True)
     require_same_rows(X, "y", y)
-    whole = trace(*build(X, y), values, **options)
+    problem, parameter = build(X, y)
+    whole = trace(problem, parameter, values, **options)
     score = partial(_score_fold, build, X, y, whole.values, refit, options)
     scores = np.mean(list(run_jobs(score, list(check_cv(cv).split(y)), n_jobs)), axis=0)
     fits = selection.refits(_regression(whole, X, y), whole) if refit else None

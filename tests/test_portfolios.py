@@ -28,7 +28,8 @@ def test_constraints_and_duals_match_a_plain_solve(seed, p, specific):
     risk = cp.quad_form(factors @ w, np.eye(3) + 0.2) + specific * own @ cp.square(w)
     constraints = [
         w >= 0, cp.sum(w) == 1, w <= 5 / p, mean @ w >= mean.mean() + 0.05,
-        (np.arange(p) % 3 == np.arange(3)[:, None]) @ w <= 0.4, factors[1] @ w == 0.1, cp.norm1(w - held) <= 1.2,
+        (np.arange(p) % 3 == np.arange(3)[:, None]) @ w <= 0.4,
+        factors[1] @ w == 0.1, cp.norm1(w - held) <= 1.2,
     ]  # fmt: skip
     objective = risk + 0.1 * own @ cp.abs(w - held)
     expected = clarabel(objective, constraints)

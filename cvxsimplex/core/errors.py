@@ -29,7 +29,8 @@ class EmptyDantzigSet(NoSolution):
 
     def __init__(self, radius: float, least: float) -> None:
         self.least = float(f"{least * (1 + 1e-6):.7g}")
-        message = f"The Dantzig set is empty at lam = {radius:.6g}; the least feasible lam is {self.least}."
+        message = f"The Dantzig set is empty at lam = {radius:.6g}; "
+        message += f"the least feasible lam is {self.least}."
         super().__init__("infeasible", message)
         self.args = radius, least
 

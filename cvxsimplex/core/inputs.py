@@ -2,13 +2,13 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 Matrix = Any  # a dense array or a SciPy sparse array
 
 

@@ -119,7 +119,7 @@ class BasisOperator:
 
     @classmethod
     def of(cls, x_masks: Array, z_masks: Array, dim: int) -> "BasisOperator":
-        """A basis determines the Pauli matrices that keep some of its letters and put I elsewhere."""
+        """A basis measures each Pauli matrix that has its letters or I."""
         kept = np.arange(dim)[:, None]
         return cls(PauliOperator((kept & x_masks).ravel(), (kept & z_masks).ravel(), dim))
 

@@ -32,12 +32,12 @@ class Counts:
         keys, columns = np.unique(x_masks * dim + z_masks, return_inverse=True)
         table, outcomes = np.zeros((dim, keys.size)), _Outcomes(n_qubits)
         for column, (basis, own) in zip(columns, counts.items()):
-            values = list(own.values()) if isinstance(own, Mapping) else list(own)
+            values = [count for _, count in own.items()]
             if not all(type(count) is int and count >= 0 for count in values):
                 values = [as_number(f"A count in basis {basis!r}", n, zero_ok=True) for n in values]
             table[:, column] += np.bincount(
-                [outcomes[bits] for bits in own.keys()] or [0], values or [0], dim
-            )  # noqa: SIM118
+                [outcomes[bits] for bits, _ in own.items()] or [0], values or [0], dim
+            )
         used = table.any(axis=0)
         if not used.any():
             raise ValueError("All the counts are zero.")

@@ -111,8 +111,8 @@ class MixtureDensity(DensityMixin, BaseEstimator):
             or scales.min() <= 0
         ):
             raise ValueError(
-                f"means must have shape (p, {n_features}), and scales must be positive, of shape (), "
-                "(p,) or the same."
+                f"means must have shape (p, {n_features}), and scales must be positive, of "
+                "shape (), (p,) or the same."
             )
         return partial(_given, Gaussians(means.copy(), np.broadcast_to(scales, means.shape).copy()))
 

@@ -23,9 +23,9 @@ def new_data(estimator: Any, X: Any, sparse: bool = True) -> Matrix:
     """X for a fitted estimator, with a frame's columns put in the order of the fit."""
     check_is_fitted(estimator)
     names = getattr(estimator, "_columns", None)
-    if names is not None and hasattr(X, "columns") and list(X.columns) != names:
-        if len(set(names)) == len(X.columns) and set(X.columns) == set(names):
-            X = X[names]
+    own = list(getattr(X, "columns", ()))
+    if names and own != names and len(set(names)) == len(own) and set(own) == set(names):
+        X = X[names]
     formats = ["csr", "csc"] if sparse else False
     return validate_data(estimator, X, accept_sparse=formats, dtype=float, reset=False)
 

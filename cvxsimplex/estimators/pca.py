@@ -55,7 +55,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._fit(S, n, mean, frame)
 
     def fit_covariance(self, S: Any, n_samples: int | None = None) -> Self:
-        """Fit to a covariance or correlation matrix, estimated from `n_samples` if that is known."""
+        """Fit to a covariance or correlation matrix, from `n_samples` if that is known."""
         frame = S
         S = as_hermitian("S", in_order_of(getattr(S, "columns", None), "the rows of S", S))
         spread = np.sqrt(np.abs(S.diagonal()))
@@ -82,7 +82,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise ValueError(
                 f"max_nonzeros must be one number, or one for each of {count} components."
             )
-        components, variances = [], []
+        components: list[Array] = []
+        variances = []
         for limit in [None if own is None else as_count("max_nonzeros", own) for own in limits]:
             S = S.without(components[-1]) if components else S
             u, variance = (

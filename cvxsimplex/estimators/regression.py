@@ -19,6 +19,7 @@ from cvxsimplex.core.inputs import (
     dense,
 )
 from cvxsimplex.core.parallel import run_jobs
+from cvxsimplex.core.path import Path
 from cvxsimplex.core.result import Selection
 from cvxsimplex.estimators.inputs import new_data, remember_columns, training_data
 from cvxsimplex.solvers.fitting import Recipe
@@ -57,6 +58,8 @@ class SimplexRegression(RegressorMixin, BaseEstimator):
         path_: The `Path` that was chosen from; None for several targets.
         lam_: The chosen value on that path.
     """
+
+    path_: Path | None
 
     def __init__(
         self,

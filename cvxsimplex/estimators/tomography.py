@@ -82,7 +82,7 @@ class StateTomography(BaseEstimator):
         if recipe.method == "mle":
             raise ValueError("method='mle' needs counts; use fit_counts.")
         x_masks, z_masks, n_qubits = parse_labels(labels)
-        index = getattr(expectations, "index", None)
+        index: Any = getattr(expectations, "index", None)
         if hasattr(index, "isin") and index.is_unique and index.isin(list(labels)).all():
             expectations = in_order_of(type(index)(list(labels)), "expectations", expectations)
         else:
@@ -132,7 +132,7 @@ class StateTomography(BaseEstimator):
         return PauliOperator(x_masks, z_masks, 2**n_qubits).forward(self.state_)
 
     def fidelity(self, target: Any) -> float:
-        """(tr √(√σ ρ √σ))² for a density matrix σ, or ⟨ψ|ρ|ψ⟩ for a vector ψ; either is normalised."""
+        """(tr √(√σ ρ √σ))² for a matrix σ, or ⟨ψ|ρ|ψ⟩ for a vector ψ; either is normalised."""
         check_is_fitted(self)
         return _fidelity(_root(target, len(self.state_)), self.state_)
 

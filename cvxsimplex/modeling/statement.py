@@ -11,7 +11,8 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.linear import constant
-from cvxsimplex.modeling.sets import ConvexSet, SizeLimit
+from cvxsimplex.modeling.sets import ConvexSet
+from cvxsimplex.modeling.size_sets import SizeLimit
 
 
 class Statement:

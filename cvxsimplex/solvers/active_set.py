@@ -10,7 +10,7 @@ from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.limits import Limits
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.quadratic import Form, Quadratic
-from cvxsimplex.solvers import hessian, lstsq_kernel, qp_kernel
+from cvxsimplex.solvers import hessian, lstsq_kernel, qp_kernel, qp_pricing
 from cvxsimplex.solvers.standard_form import StandardForm
 
 MAX_SUPPORT = 5000  # the Gram matrix and the factor grow with its square
@@ -22,6 +22,11 @@ class ActiveSet:
     The kernel sees only the working set `members`. One product with the Hessian then finds the
     columns outside it that would lower the loss.
     """
+
+    _rows: Array
+    _basis: Array
+    _scratch: Array
+    _size: int
 
     def __init__(
         self, loss: Quadratic, domain: Domain, limits: Limits | None, near: Array | None = None
@@ -118,8 +123,8 @@ class ActiveSet:
         merit = self.vertex_values(linear)
         near = self._near if self._near is not None else self._compiled_guess(linear)
         z, basis = self.form.feasible_vertex(merit, near)
-        promising = np.argpartition(merit, min(merit.size, qp_kernel.LEAST_BATCH) - 1)
-        self._restart(z, basis, promising[: qp_kernel.LEAST_BATCH] + self.form.n_slacks)
+        promising = np.argpartition(merit, min(merit.size, qp_pricing.LEAST_BATCH) - 1)
+        self._restart(z, basis, promising[: qp_pricing.LEAST_BATCH] + self.form.n_slacks)
 
     def _compiled_guess(self, linear: Array | float) -> Array | None:
         """For small least squares, the compiled loop finds the support sooner than our rounds."""
@@ -190,6 +195,6 @@ class ActiveSet:
         else:
             reduced -= reduced[basic[0]]
         reduced[self._pinned] = 0.0
-        return qp_kernel.choose_entering(
+        return qp_pricing.choose_entering(
             reduced, product, slope, self._norms, members, self._z, basic
         )

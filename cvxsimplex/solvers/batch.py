@@ -25,7 +25,7 @@ _PLAIN_STEPS = 6  # of CCCP before the shortcut, so that it ends in the basin th
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """min ½ xᵀ gram x + linear · x − concavity · ‖x‖² on the unit simplex, for each row `linear`."""
+    """min ½ xᵀ gram x + linear · x − concavity · ‖x‖² on the unit simplex, for many `linear`."""
 
     gram: Array
     concavity: float = 0.0

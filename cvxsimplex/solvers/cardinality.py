@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from math import comb
 from typing import Any
@@ -106,9 +107,7 @@ class QuadraticSupports:
                 else:
                     solver = ActiveSet(loss, domain, limits)
                     weights = solver.minimize(slope, Options())[0]
-                    prices = lambda: solver.form.multipliers(
-                        *solver.state(), gram @ weights + slope
-                    )[0]  # noqa: E731
+                    prices = partial(_multipliers, solver, gram @ weights + slope)
             except NoSolution:
                 return None
         x = np.bincount(support, weights, self._slope.size)
@@ -171,7 +170,7 @@ class QuadraticSupports:
         return gradient + prices.total + prices.rows @ limits.rows, trading, limits.rows[binding]
 
     def multipliers(self, outcome: Outcome) -> Multipliers:
-        """Those of the problem on the outcome's support; a zero's is kept only where it is positive."""
+        """Those of the problem on the outcome's support; a zero's only where it is positive."""
         x, limits = outcome.point, self._limits
         smooth, trading, _ = self._lagrangian(np.flatnonzero(x), outcome)
         reduced = smooth + trading * np.sign(
@@ -271,8 +270,12 @@ class QuadraticSupports:
         return order[np.isfinite(slopes[order])][:150]
 
 
+def _multipliers(solver: ActiveSet, gradient: Array) -> Multipliers:
+    return solver.form.multipliers(*solver.state(), gradient)[0]
+
+
 def feasible_weights(model: Model, k: int, options: Options) -> Array:
-    """Any feasible point, by a mixed-integer linear programme, which can also prove there is none."""
+    """A feasible support, or proof that there is none, by a mixed-integer linear programme."""
     form, dim = StandardForm(model.domain.dim, model.domain.total, model.limits), model.domain.dim
     size, slacks = form.lower.size, form.n_slacks
     gather = sp.csr_array(

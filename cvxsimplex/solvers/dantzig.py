@@ -36,7 +36,7 @@ class DantzigStep(PolytopeStep):
         return self.model.ball
 
     def adopt(self, model: Model) -> bool:
-        old, new = self.ball.risk, model.ball and model.ball.risk
+        old, new = self.ball.risk, None if model.ball is None else model.ball.risk
         if new is None or new.terms != old.terms or model.domain != self.model.domain:
             return False
         if not (np.array_equal(new.linear, old.linear) and np.array_equal(new.ridge, old.ridge)):

@@ -28,7 +28,7 @@ from cvxsimplex.solvers.native import NativeSolver
 
 
 def one_target(X: Matrix, penalty: float, max_size: int | None, y: Array) -> Array:
-    """argmin ‖Xβ − y‖² / n − penalty · ‖β‖² over the unit simplex. Checks that the data is finite."""
+    """argmin ‖Xβ − y‖² / n − penalty · ‖β‖² over the unit simplex. Checks for NaN."""
     if not penalty and max_size is None and (weights := lstsq_kernel.try_small(X, y)) is not None:
         return weights
     design = Design(X)

@@ -5,15 +5,9 @@ import numpy as np
 from cvxsimplex.core.inputs import Array, Matrix
 from cvxsimplex.core.jit import kernel
 from cvxsimplex.solvers.hessian import NEAR
-from cvxsimplex.solvers.qp_kernel import (
-    LEAST_BATCH,
-    SPARE_ROWS,
-    UNFINISHED,
-    add_multiple,
-    best_few,
-    choose_entering,
-    minimize,
-)
+from cvxsimplex.solvers.qp_factor import add_multiple
+from cvxsimplex.solvers.qp_kernel import SPARE_ROWS, UNFINISHED, minimize
+from cvxsimplex.solvers.qp_pricing import LEAST_BATCH, best_few, choose_entering
 
 _MAX_ENTRIES = 2_000_000  # of X, up to which one compiled call is the fastest way, and brief
 

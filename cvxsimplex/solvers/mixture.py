@@ -112,7 +112,7 @@ class MixtureSolver:
 
 
 def checked_rows(L: Matrix, weights: Array, name: str) -> tuple[Matrix, Array, Array]:
-    """The rows that count, at a safe scale, with their shares and means. Names a row that is bad."""
+    """The rows that count, at a safe scale, with their shares and means. Names a bad row."""
     even = L @ np.full(L.shape[1], 1 / L.shape[1])
     if not (np.isfinite(even).all() and L.min() >= 0):
         bad = np.flatnonzero(~np.isfinite(even) | (np.ravel(dense(L.min(axis=1))) < 0))[0]

@@ -21,7 +21,6 @@ from cvxsimplex.solvers.exact_step import ExactStep
 from cvxsimplex.solvers.gradient_step import GradientStep
 from cvxsimplex.solvers.inverse_norms import InverseSquaresStep, minimize_peak
 from cvxsimplex.solvers.mixture import MixtureStep
-from cvxsimplex.solvers.model_step import ModelStep
 from cvxsimplex.solvers.polytope_step import PolytopeStep
 from cvxsimplex.solvers.support_search import Search, bounded_by, largest_size
 
@@ -48,7 +47,7 @@ class NativeSolver:
 
     def __init__(self, options: Options) -> None:
         self.options, self.description = options, ""
-        self._step: ModelStep | None = None
+        self._step: Any = None
         self._last: Array | None = None
 
     def solve(self, model: Model, start: Array | None = None, finish: bool = True) -> Outcome:

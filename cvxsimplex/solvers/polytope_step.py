@@ -11,7 +11,7 @@ from cvxsimplex.solvers.exact_step import ExactStep
 
 
 class PolytopeStep(ExactStep):
-    """For a loss that is constant: starts from an interior point, and tries some other views of it."""
+    """For a loss that is constant: starts from an interior point, and from variants of it."""
 
     def interior(self) -> Array:
         limits, domain = self._solver.form.limits, self.model.domain

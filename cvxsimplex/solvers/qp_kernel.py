@@ -12,101 +12,22 @@ code of their own. `norms[j]` is √gram[j, j]; where it is zero, that row is ne
 import numpy as np
 
 from cvxsimplex.core.inputs import Array
-from cvxsimplex.core.jit import inner_kernel, kernel
+from cvxsimplex.core.jit import inner_kernel
+from cvxsimplex.solvers.qp_factor import (
+    CURVED,
+    FLAT,
+    NEGATIVE,
+    add_multiple,
+    append,
+    eliminate,
+    pivot,
+    remove,
+)
+from cvxsimplex.solvers.qp_pricing import TOLERANCE, merit_of
 
 SOLVED, UNFINISHED, INDEFINITE = 0, 1, 2
-TOLERANCE = 1e-14  # on reduced gradients, relative to the terms that were summed
 SPARE_ROWS = 8  # `scratch` has these rows, then the tableau; and one column more than x
-LEAST_BATCH = 32  # of columns that join a working set together
 _WORK_PER_CALL = 3e8  # operations before Python gets to see Ctrl-C and the clock
-_CURVED, _FLAT, _NEGATIVE = 0, 1, 2
-
-
-@inner_kernel
-def add_multiple(target: Array, factor: float, source: Array) -> None:
-    for i in range(target.size):
-        target[i] += factor * source[i]
-
-
-@inner_kernel
-def _pivot(tableau: Array, row: int, column: int, width: int) -> None:
-    scale = 1 / tableau[row, column]
-    for j in range(width):
-        tableau[row, j] *= scale
-    for other in range(tableau.shape[0]):
-        if other != row and tableau[other, column] != 0:
-            add_multiple(tableau[other, :width], -tableau[other, column], tableau[row])
-
-
-@inner_kernel
-def _eliminate(rows: Array, rhs: Array, basis: Array, tableau: Array, k: int) -> None:
-    """Fill the tableau with the rows and their right-hand side, solved for the basic variables."""
-    for i in range(basis.size):
-        for j in range(k):
-            tableau[i, j] = rows[i, j]
-        tableau[i, k] = rhs[i]
-    for i in range(basis.size):
-        best = i
-        for other in range(i + 1, basis.size):
-            if abs(tableau[other, basis[i]]) > abs(tableau[best, basis[i]]):
-                best = other
-        if best != i:
-            for j in range(k + 1):
-                tableau[i, j], tableau[best, j] = tableau[best, j], tableau[i, j]
-        _pivot(tableau, i, basis[i], k + 1)
-
-
-@inner_kernel
-def _append(
-    gram: Array, norms: Array, tableau: Array, basis: Array, free: Array, size: int,
-    factor: Array, forward: Array, column: Array, slope: float,
-) -> int:  # fmt: skip
-    """Extend the factor and `forward` = −factor⁻ᵀ gradient by the variable `free[size]`."""
-    new = free[size]
-    reach = norms[new]
-    for a in range(size + 1):
-        column[a] = gram[new, free[a]] if reach > 0 else 0.0
-    for i in range(basis.size):
-        basic = basis[i]
-        if norms[basic] > 0:
-            share, cross = tableau[i, new], gram[basic, new]
-            reach += abs(share) * norms[basic]
-            for other in range(basis.size):
-                cross -= tableau[other, new] * gram[basic, basis[other]]
-            for a in range(size + 1):
-                column[a] -= share * gram[basic, free[a]] + cross * tableau[i, free[a]]
-    ahead = -slope
-    for a in range(size):
-        entry = column[a] / factor[a, a]
-        factor[a, size] = entry
-        ahead -= entry * forward[a]
-        add_multiple(column[a + 1 : size + 1], -entry, factor[a, a + 1 :])
-    floor = 1e-15 * (reach * reach + abs(slope)) + 1e-290
-    factor[size, size] = np.sqrt(max(column[size], floor))
-    forward[size] = ahead / factor[size, size]
-    if column[size] < -1e5 * floor:
-        # Even at a saddle, where the slope is zero, the step must reach a bound.
-        forward[size] += np.copysign(1e6 * factor[size, size], ahead)
-        return _NEGATIVE
-    return _CURVED if column[size] > floor else _FLAT
-
-
-@inner_kernel
-def _remove(factor: Array, forward: Array, free: Array, size: int, position: int) -> None:
-    """Delete a column of the factor, and rotate it back to triangular."""
-    for a in range(size):
-        tail = factor[a, max(a - 1, position) : size]
-        for b in range(tail.size - 1):
-            tail[b] = tail[b + 1]
-    for a in range(position, size - 1):
-        free[a] = free[a + 1]
-        top, bottom = factor[a, a : size - 1], factor[a + 1, a : size - 1]
-        length = np.sqrt(top[0] * top[0] + bottom[0] * bottom[0])
-        cos, sin = top[0] / length, bottom[0] / length
-        for b in range(top.size):
-            top[b], bottom[b] = cos * top[b] + sin * bottom[b], cos * bottom[b] - sin * top[b]
-        first, second = forward[a], forward[a + 1]
-        forward[a], forward[a + 1] = cos * first + sin * second, cos * second - sin * first
 
 
 @inner_kernel
@@ -181,15 +102,15 @@ def _walk(
                 own = abs(tableau[row, j]) * (0.01 + min(x[j] - lower[j], upper[j] - x[j], 1.0))
                 if own > merit:
                     heir, merit = j, own
-            _pivot(tableau, row, heir, x.size + 1)
+            pivot(tableau, row, heir, x.size + 1)
             basis[row] = heir
             return 0, steps
         for a in range(size):
             forward[a] *= 1 - length
         if flat and blocker < size - 1:
-            _remove(factor, forward, free, size - 1, blocker)
+            remove(factor, forward, free, size - 1, blocker)
             return size - 2, steps
-        _remove(factor, forward, free, size, blocker)
+        remove(factor, forward, free, size, blocker)
         size, flat = size - 1, False
     return size, steps
 
@@ -214,65 +135,6 @@ def _snap(norms: Array, sums: Array, total: float, lower: Array, upper: Array, x
 
 
 @inner_kernel
-def merit_of(gain: float, noise: float, distance: float) -> float:
-    """About how much a variable would gain, given its slope and the curvature towards it."""
-    return gain * (gain / (abs(distance) + gain)) if gain > noise else 0.0
-
-
-@kernel
-def best_few(merit: Array, count: int) -> Array:
-    """The places of up to `count` of the largest positive merits, in increasing order of place."""
-    # Bisection on the threshold needs no sort, and each pass is vectorised.
-    low, high = 0.0, 0.0
-    for value in merit:
-        high = max(high, value)
-    cut = low
-    for _ in range(40):
-        above = 0
-        for j in range(merit.size):
-            above += merit[j] > cut
-        if above > count:
-            low = cut
-        elif cut == 0 or 8 * above >= 7 * count:
-            low = cut
-            break
-        else:
-            high = cut
-        cut = np.sqrt(max(low, 1e-30 * high)) * np.sqrt(high)
-    places, found = np.empty(count, dtype=np.intp), 0
-    for j in range(merit.size):
-        if merit[j] > low and found < count:
-            places[found] = j
-            found += 1
-    return places[:found]
-
-
-@kernel
-def choose_entering(
-    reduced: Array, product: Array, linear: Array, norms: Array, members: Array, x: Array,
-    basic: Array,
-) -> Array:  # fmt: skip
-    """The variables that should join a working set `members`, on which `x` is optimal.
-
-    The first four arrays cover all variables: `product` is the Hessian times the point.
-    """
-    reach, curvature, shared, n_used = 0.0, 0.0, 0.0, 0
-    for a in range(members.size):
-        reach += norms[members[a]] * abs(x[a])
-        curvature += product[members[a]] * x[a]
-        n_used += x[a] != 0
-    for j in basic:
-        shared += abs(linear[j]) + norms[j] * reach
-    merit = np.empty(reduced.size)
-    for j in range(reduced.size):
-        noise = TOLERANCE * (abs(linear[j]) + norms[j] * reach + shared)
-        merit[j] = merit_of(-reduced[j], noise, norms[j] * norms[j] - 2 * product[j] + curvature)
-    for j in members:
-        merit[j] = 0.0
-    return best_few(merit, max(LEAST_BATCH, n_used))
-
-
-@inner_kernel
 def minimize(
     gram: Array, norms: Array, linear: Array, rows: Array, rhs: Array, lower: Array, upper: Array,
     x: Array, basis: Array, free: Array, size: int, factor: Array, scratch: Array,
@@ -286,7 +148,7 @@ def minimize(
     product, reduced, merit, placed = scratch[0, :k], scratch[1, :k], scratch[2], scratch[3]
     forward, column, listed, ghost = scratch[4], scratch[5], scratch[6], scratch[7]
     tableau = scratch[SPARE_ROWS:]
-    _eliminate(rows, rhs, basis, tableau, k)
+    eliminate(rows, rhs, basis, tableau, k)
     for i in range(m):
         value = tableau[i, k]
         for j in range(k):
@@ -343,25 +205,25 @@ def minimize(
             add_multiple(forward[a + 1 : size], -forward[a], factor[a, a + 1 :])
 
         # Variables that are off their bounds join the factor first, then the best violators.
-        before, shape, count = size, _CURVED, 0
+        before, shape, count = size, CURVED, 0
         for j in range(k):
             if (merit[j] > 0 or lower[j] < x[j] < upper[j]) and placed[j] == 0:
                 if not lower[j] < x[j] < upper[j]:
                     listed[count] = j
                     count += 1
-                elif shape == _CURVED and (curvature != 0 or merit[j] > 0):
+                elif shape == CURVED and (curvature != 0 or merit[j] > 0):
                     free[size] = j
-                    shape = _append(
+                    shape = append(
                         gram, norms, tableau, basis, free, size, factor, forward, column, reduced[j]
                     )
-                    if shape == _NEGATIVE and stop_if_indefinite:
+                    if shape == NEGATIVE and stop_if_indefinite:
                         return INDEFINITE, 0
-                    if shape == _FLAT and merit[j] == 0:
-                        shape = _CURVED
+                    if shape == FLAT and merit[j] == 0:
+                        shape = CURVED
                     else:
                         size += 1
-                        moving |= merit[j] > 0 or shape == _NEGATIVE
-        if shape == _CURVED and (size == before or not moving):
+                        moving |= merit[j] > 0 or shape == NEGATIVE
+        if shape == CURVED and (size == before or not moving):
             before = size
             for _ in range(min(count, 1 if idle > 0 else 1 + size // 3)):
                 top = 0
@@ -371,14 +233,14 @@ def minimize(
                 j = free[size] = int(listed[top])
                 count -= 1
                 listed[top] = listed[count]
-                shape = _append(
+                shape = append(
                     gram, norms, tableau, basis, free, size, factor, forward, column, reduced[j]
                 )
-                if shape != _CURVED and size > before:
-                    shape = _CURVED
+                if shape != CURVED and size > before:
+                    shape = CURVED
                     break
                 size, moving = size + 1, True
-                if shape != _CURVED:
+                if shape != CURVED:
                     break
         if not moving:
             _snap(norms, rows[0], rhs[0], lower, upper, x)
@@ -386,7 +248,7 @@ def minimize(
         added = size - before
         size, steps = _walk(
             lower, upper, x, tableau, basis, free, size, factor, forward, column, ghost,
-            shape != _CURVED,
+            shape != CURVED,
         )  # fmt: skip
         work += 500 + k * (n_inside + 10 * m) + (added + 2 * steps) * n_inside * n_inside
     return UNFINISHED, size

@@ -151,7 +151,7 @@ class Regression:
         return exact and self.n <= min(self.freedom(self.erm) + 1, self.domain.dim - 2, 1000)
 
     def doubt(self, point: Array, sigma: float) -> float:
-        """The expected number of nonzeros that stand in for a nearly equal column of the minimiser."""
+        """How many nonzeros are expected to stand in for a like column of the minimiser."""
         union = np.flatnonzero(point + self.erm)
         own = point[union]
         supports = QuadraticSupports(

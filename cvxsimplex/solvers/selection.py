@@ -31,7 +31,7 @@ def first_sigma(problem: Regression) -> float:
 
 
 def estimate_sigma(problem: Regression, risks: Array, sizes: Array, given: float | None) -> float:
-    """σ as `given`, from the minimiser's residual or, if that interpolates, from the candidates'."""
+    """σ as `given`, from the minimiser's residual or, if it interpolates, the candidates'."""
     if given is not None:
         return given
     if not np.isnan(sigma := first_sigma(problem)):

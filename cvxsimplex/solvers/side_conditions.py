@@ -1,6 +1,5 @@
 """Equalities and the Dantzig condition for gradient methods, as an augmented Lagrangian."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,15 +58,15 @@ class Equality(Condition):
 class Ball(Condition):
     def __init__(self, domain: Domain, risk: Quadratic, radius: float) -> None:
         self.risk, self.radius = risk, radius
-        terms = tuple((w, replace(term, target=0 * term.target)) for w, term in risk.terms)  # type: ignore[call-arg,union-attr]
-        self._curvature = Quadratic(terms, risk.ridge)
+        self._at_zero = risk.gradient(0 * domain.centre())
         super().__init__(domain)
 
     def image(self, x: Array) -> Array:
         return self.risk.gradient(x)
 
     def pull_back(self, y: Array) -> Array:
-        return self._curvature.gradient(y)
+        size = np.sqrt(inner(y, y)) or 1.0  # a tiny y would be lost beside the offset
+        return size * (self.risk.gradient(y / size) - self._at_zero)
 
     def excess(self, image: Array) -> Array:
         if self.radius == 0:

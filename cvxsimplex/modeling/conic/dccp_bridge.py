@@ -131,7 +131,7 @@ class _FeasibleStep(ConicStep):
         for place, (rows,) in self._rows.items():
             jacobian = rows.jacobian(program, values)
             tangent = jacobian @ program.flat + (rows.value(values) - jacobian @ at)
-            shape = program.conditions[place].sizes.shape  # type: ignore[union-attr]
+            shape = program.conditions[place].sizes.shape
             self._linearised[place] = cp.NonNeg(
                 cp.reshape(-rows.convex - tangent, shape, order="C")
             )
@@ -232,8 +232,8 @@ class DccpBridge:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     dccp.problem.dccp(
-                        problem, solver=self._solver, tau_ini=penalty or 1.0, mu=_GROWTH, tau_max=1e5,
-                        max_iter=120, max_slack=FEASIBLE / 10, ep=1e-5, **settings,
+                        problem, solver=self._solver, tau_ini=penalty or 1.0, mu=_GROWTH,
+                        tau_max=1e5, max_iter=120, max_slack=FEASIBLE / 10, ep=1e-5, **settings,
                     )  # fmt: skip
             except (dccp.utils.NonDCCPError, cp.SolverError, ValueError, TypeError) as error:
                 if "license" in str(error).lower():

@@ -135,7 +135,7 @@ class Program:
                     np.reshape(dual, condition.sizes.shape, order="F") * self.size / condition.sizes
                 )
                 dual = dual[()]
-            elif dual is not None:
+            elif dual is not None and isinstance(condition, float):
                 dual = np.asarray(dual) * (self.size / condition)
             duals.append(dual)
         return duals

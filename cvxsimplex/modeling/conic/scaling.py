@@ -70,8 +70,8 @@ class Scaling:
         return float(max(sizes, default=0.0))
 
     def row_sizes(self, constraint: cp.Constraint) -> Array:
-        """A scale for each entry of an equality or inequality; alike where they are not far apart."""
-        pieces = []
+        """A scale for each row of a constraint; one for all, unless they are far apart."""
+        pieces: list[cp.Expression] = []
         for side in constraint.args:
             pieces += side.args if isinstance(side, cx.AddExpression) else [side]
         sizes = self.size(*pieces, typical=True)
@@ -136,7 +136,7 @@ def _spread(units: dict[int, float], space: Coordinates) -> Array:
 
 
 def _infer_units(roots: list[Any], geometry: Geometry, kept: set[int]) -> dict[int, float]:
-    """A set's total is its variable's unit; the others get theirs by balancing the sums they are in."""
+    """A set's total is its variable's unit; others get theirs by balancing sums they are in."""
     space = geometry.space
     units = {key: float(power_of_two(total)) for key, total in geometry.totals().items()}
     discrete = [v.id for v in space.variables if {"boolean", "integer"} & set(other_attributes(v))]

@@ -15,7 +15,7 @@ from cvxsimplex.core.result import INFEASIBLE, NOT_FOUND, USER_LIMIT, Outcome
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.reading.affine import read_affine
 from cvxsimplex.modeling.reading.entrywise import entrywise
-from cvxsimplex.modeling.sets import Cardinality, SizeLimit
+from cvxsimplex.modeling.size_sets import Cardinality, SizeLimit
 from cvxsimplex.modeling.statement import Statement
 from cvxsimplex.solvers.support_search import Search, bounded_by, largest_size
 
@@ -25,7 +25,7 @@ Solve = Callable[[Statement, Array | None], Outcome]
 def changed(
     statement: Statement, term: cp.Expression | None = None, *more: cp.Constraint
 ) -> Statement:
-    """The statement without its last size limit, with one more term to minimise or more constraints."""
+    """The statement without its last size limit, with another term or more constraints."""
     other = copy.copy(statement)
     other.size_limits, other.constraints = (
         statement.size_limits[:-1],
@@ -67,7 +67,7 @@ def _within_rank(
     solve: Solve,
     options: Options,
 ) -> Outcome:
-    """Charge ever more for the eigenvalues after the r-th, whose sum is concave, until they vanish."""
+    """Charge ever more for the concave sum of the eigenvalues after the r-th, until it is zero."""
     B, rank = limit.argument, limit.limit
     domain = program.geometry.spectraplices.get(B.id)
     if domain is None:
@@ -116,7 +116,7 @@ class _ConicSupports:
             raise ValueError("Cardinality needs its argument to be a variable, or a slice of one.")
         self._places, system = entries[0], program.geometry.system
         self.lower, self._upper = system.lower[self._places], system.upper[self._places]
-        self.k, self._least = limit.limit, limit.min_weight  # type: ignore[attr-defined]
+        self.k, self._least = limit.limit, limit.min_weight
         geometry = program.geometry
         covered = np.flatnonzero(
             np.bincount(geometry.groups, ~np.isin(geometry.members, self._places)) == 0

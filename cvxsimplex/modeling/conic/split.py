@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, Matrix
+from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.quadratic import convexity_shortfall
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.describe import describe
@@ -64,7 +64,11 @@ def _signed_form(form: QuadraticForm) -> cp.Expression:
     """The form as a convex one, a concave one, or their sum."""
 
     def convex(matrix: Matrix) -> cp.Expression:
-        return cp.quad_form(cp.vec(form.argument, order="C"), matrix, assume_PSD=True)
+        flat = cp.vec(form.argument, order="C")
+        if not (flat.is_complex() or np.iscomplexobj(matrix)):
+            return cp.quad_form(flat, matrix, assume_PSD=True)
+        values, vectors = np.linalg.eigh(dense(matrix))  # CVXPY cannot wrap a complex matrix
+        return cp.sum_squares((vectors * np.sqrt(values.clip(0))).conj().T @ flat)
 
     matrix = form.matrix
     if form.is_declared_psd or not (shortfall := convexity_shortfall(matrix)):

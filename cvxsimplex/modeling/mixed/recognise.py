@@ -59,7 +59,7 @@ def _without(statement: Statement, atom: MixedNorm) -> cp.Expression:
 
 
 def _phase_retrieval(terms: list[Summand], statement: Statement) -> Any:
-    """The data, target, weight and constant of weight · ‖quadratic_measurements − y‖² + constant."""
+    """Read X, y, weight and constant from weight · ‖quadratic_measurements − y‖² + constant."""
     varying = [term for term in terms if not term.atom.is_constant()]
     if len(varying) != 1 or not isinstance(squares := varying[0], Squares):
         return None

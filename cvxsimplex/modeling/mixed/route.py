@@ -54,6 +54,7 @@ class MixedRoute:
 
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         statement, atom = self._statement, self._atom
+        relaxed: Outcome | None
         try:
             if self._options.solver is not None:
                 raise Declined("the solver was named")

@@ -16,7 +16,7 @@ from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.linear import Weights, constant, expand
 from cvxsimplex.modeling.reading.rows import LinearSystem, read_blocks
 from cvxsimplex.modeling.reading.terms import Squares, summands
-from cvxsimplex.modeling.sets import Cardinality
+from cvxsimplex.modeling.size_sets import Cardinality
 from cvxsimplex.modeling.statement import Statement, nodes
 
 

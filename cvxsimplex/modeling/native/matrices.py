@@ -12,7 +12,7 @@ from cvxsimplex.core.limits import Multipliers
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.operators import hermitian_from
 from cvxsimplex.core.quadratic import LeastSquares
-from cvxsimplex.modeling.native.objective import Parts
+from cvxsimplex.modeling.native.quadratics import Parts
 from cvxsimplex.modeling.native.recognise import NOT_ON_A_SET, Recogniser
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, psd_variables

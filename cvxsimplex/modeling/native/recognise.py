@@ -16,13 +16,15 @@ from cvxsimplex.core.model import GradientBall, Model
 from cvxsimplex.core.operators import Design, coordinates
 from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
-from cvxsimplex.modeling.native.objective import ObjectiveReader, Parts
+from cvxsimplex.modeling.native.objective import ObjectiveReader
+from cvxsimplex.modeling.native.quadratics import Parts
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.entrywise import Kink, common_level, read_kink
 from cvxsimplex.modeling.reading.linear import constant
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, read_blocks
 from cvxsimplex.modeling.reading.terms import summands
-from cvxsimplex.modeling.sets import Cardinality, Rank, Simplex
+from cvxsimplex.modeling.sets import Simplex
+from cvxsimplex.modeling.size_sets import Cardinality, Rank
 from cvxsimplex.modeling.statement import Statement
 
 _MAX_ROWS = 1000
@@ -203,5 +205,6 @@ class Recogniser:
             rows = np.insert(multipliers.rows, self._sum_row, share)
             duals = system.duals(self.statement.constraints, multipliers.reduced, rows)
         for source, sign in zip(self.ball_sources, (1, -1)):
+            assert multipliers.ball is not None
             duals[source] = np.maximum(sign * multipliers.ball, 0.0)
         return duals

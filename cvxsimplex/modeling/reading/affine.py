@@ -107,7 +107,7 @@ def _is_long_list(expr: cp.Expression) -> bool:
 
 
 def _read_list(expr: cp.Expression, weights: Weights, space: Coordinates) -> Affine | None:
-    """Read a stack of many small expressions, such as traces, one at a time: that is far cheaper."""
+    """Read many stacked expressions, such as traces, one at a time, which is far cheaper."""
     found, offset = [], 0.0
     for part in (1, -1j) if expr.is_complex() else (1,):
         own = weights.times(np.conj(part)).real()

@@ -56,7 +56,7 @@ class FactoredProblem:
     def solve(self, options: Options, start: Factors | None = None) -> Outcome:
         """The outcome's point is empty; its `factors` are the solution."""
         empty = tuple(np.empty((length, 0)) for length in self.loss.shape)
-        atoms, history, status = self.atoms(start or empty), [], USER_LIMIT  # type: ignore[arg-type]
+        atoms, history, status = self.atoms(start or empty), [], USER_LIMIT
         effort = 1
         for _ in range(options.max_iter):
             atoms, is_critical = self._descend(atoms, options, effort)
@@ -64,7 +64,7 @@ class FactoredProblem:
             history.append(value + (paid := self.penalty.value(atoms)))
             if options.expired:
                 break
-            # Near a solution of high rank, ever smaller atoms keep coming; they gain next to nothing.
+            # Near a solution of high rank, ever smaller atoms keep coming, and gain little.
             stalled = len(history) > 5 and history[-6] - history[-1] <= 1e-4 * paid
             new = None if stalled else self._violator(Z, atoms, options.tol)
             if new is not None:
@@ -165,7 +165,7 @@ class FactoredProblem:
 
 
 def _best_square(Z: Any, U: Array, gamma: float, size: float) -> tuple[Array, float]:
-    """The best ⟨Z, uuᵀ⟩ / g(u)² seen along shifted, soft-thresholded power steps from U's columns."""
+    """The best ⟨Z, uuᵀ⟩ / g(u)² along shifted, soft-thresholded power steps from U's columns."""
     U, best = U / (1 + gamma), (U[:, 0], -np.inf)
     for _ in range(40):
         image = Z @ U

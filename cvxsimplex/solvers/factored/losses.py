@@ -10,7 +10,8 @@ from cvxsimplex.core.quadratic import Quadratic
 
 
 class FactoredLoss(Protocol):
-    shape: tuple[int, int]
+    @property
+    def shape(self) -> tuple[int, int]: ...
 
     def at(self, U: Array, V: Array) -> tuple[float, Any]:
         """The value, and a Z that supports `@`, `.T`, `.diagonal()` and indexing of rows."""

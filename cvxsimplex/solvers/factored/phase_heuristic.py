@@ -57,7 +57,7 @@ def recover(X: Array, y: Array, starts: int, seed: int) -> Recovery:
 
 
 def _stages(X: Array, y: Array, atoms: Array) -> Array:
-    """Short runs of proximal steps on the likeliest columns, resetting λ and the weights between."""
+    """Short runs of proximal steps on likely columns, with λ and the weights reset between."""
     (n, d), amplitudes, options = X.shape, np.sqrt(np.maximum(y, 0.0) + 0.5), Options()
 
     def misfit(images: Array) -> tuple[float, Array]:
@@ -66,7 +66,7 @@ def _stages(X: Array, y: Array, atoms: Array) -> Array:
         error = amplitudes - fitted
         return float(error @ error) / (2 * n), error / (2 * n * fitted)
 
-    for stage in range(_STAGES):
+    for _ in range(_STAGES):
         used = np.flatnonzero(atoms.any(axis=0))
         if not used.size:
             break
@@ -99,7 +99,7 @@ def _stages(X: Array, y: Array, atoms: Array) -> Array:
 
 
 def _fit(A: Array, y: Array, signal: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Gauss–Newton on Σ (weights · (y − (A signal)²))². Return the signal, residual and Jacobian."""
+    """Gauss–Newton on Σ (weights · (y − (A signal)²))². Return it, the residual and Jacobian."""
     residual = weights * (y - (A @ signal) ** 2)
     for _ in range(30):
         jacobian = (2 * weights * (A @ signal))[:, None] * A
