@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 BENCHMARKS = {}
+CLARABEL = {"solver": "CLARABEL", "direct_solve_method": "qdldl"}
 
 
 @dataclass

@@ -12,7 +12,16 @@ for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "
     os.environ[variable] = "1"
 
 HERE = Path(__file__).parent
-SUITES = ["penalised"]
+SUITES = [
+    "penalised",
+    "methods",
+    "matrices",
+    "mixed",
+    "nonconvex",
+    "portfolios",
+    "proportions",
+    "stress",
+]
 
 
 def main():

@@ -94,7 +94,8 @@ def _score_fold(
     build: Any, X: Any, y: Array, values: Array, refit: bool, options: Any, split: Any
 ) -> Array:
     train, test = ((X[rows], y[rows]) for rows in split)
-    own = trace(*build(*train), values, **options)
+    problem, parameter = build(*train)
+    own = trace(problem, parameter, values, **options)
     return select(own, *train, holdout=test, refit=refit).scores
 
 

@@ -17,8 +17,8 @@ import numpy as np
 import cvxsimplex as cs
 from cvxsimplex.estimators import SimplexRegression
 
-p, s, trials = (500, 50, 50) if "--full" in sys.argv else (80, 8, 12)
-counts = (np.linspace(0.8, 1.6, 6) * s * np.log(p / s)).astype(int)
+p, s, trials = (500, 50, 50) if "--full" in sys.argv else (160, 16, 8)
+counts = (np.linspace(0.8, 1.4, 5) * s * np.log(p / s)).astype(int)
 rng = np.random.default_rng(0)
 
 

@@ -36,10 +36,9 @@ def candidates(c):
     risk, simplex = cp.quad_form(beta, Q) - 2 * c @ beta, [cs.Simplex(beta)]
     cs.solve(cp.Problem(cp.Minimize(risk), simplex))
     erm, root = beta.value, np.linalg.cholesky(Q)
-    lasso = nnls(root.T, np.linalg.solve(root, c - np.sqrt(2 * np.log(c.size) * Q.max() / n / s)))[
-        0
-    ]
-    yield "normalised lasso", [lasso / lasso.sum()]
+    levels = np.geomspace(1e-3, 0.5, 10) * c.max()
+    lassos = [nnls(root.T, np.linalg.solve(root, c - level))[0] for level in levels]
+    yield "normalised lasso", [lasso / lasso.sum() for lasso in lassos]
     yield "plain minimiser", [erm]
     yield "threshold", [erm * (erm >= cut) / erm[erm >= cut].sum() for cut in erm[erm > 0]]
     adaptive = cs.weighted_l1(beta, np.divide(1, erm, out=np.full(c.size, np.inf), where=erm > 0))

@@ -35,6 +35,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 plt.loglog(counts, seconds, "o-")
 plt.gca().set(xlabel="targets, memory-mapped", ylabel="seconds")
+plt.tight_layout()
 plt.show()
 
 # %%

@@ -18,7 +18,7 @@ import cvxsimplex as cs
 from cvxsimplex.estimators import SparsePhaseRetrieval
 
 d, step, trials = (1000, 5, 10) if "--full" in sys.argv else (200, 3, 3)
-sizes, counts, rng = step * np.arange(1, 6), 11 * step * np.arange(1, 7), np.random.default_rng(0)
+sizes, counts, rng = step * np.arange(1, 6), 7 * step * np.arange(1, 8), np.random.default_rng(0)
 
 
 def error(estimator, n, s):

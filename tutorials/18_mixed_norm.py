@@ -5,7 +5,7 @@ Your own model with the mixed norm
 The mixed norm is :math:`\min \sum_k g(u_k) g(v_k)` over :math:`B = \sum_k u_k v_k^\top`, with
 :math:`g(u) = \|u\|_2 + \gamma\|u\|_1`. It is believed intractable, so a solve returns a
 decomposition, whose cost is an upper bound, and a proved lower bound. Here it completes a matrix
-with a sparse block from 70% of its entries, under an absolute loss that ignores outliers.
+with a sparse block from 80% of its entries, under an absolute loss that ignores outliers.
 """
 
 import cvxpy as cp
@@ -14,10 +14,10 @@ import numpy as np
 
 import cvxsimplex as cs
 
-rng = np.random.default_rng(0)
+rng = np.random.default_rng(3)
 u, v = np.zeros((2, 10))
 u[1:5], v[4:9] = [2, 1, -1, 1.5], [1, -1, 2, 1, 1]
-seen = rng.random((10, 10)) < 0.7
+seen = rng.random((10, 10)) < 0.8
 observed = np.outer(u, v) + 4 * (rng.random((10, 10)) < 0.04)
 
 B = cp.Variable((10, 10))

@@ -131,7 +131,7 @@ class _FeasibleStep(ConicStep):
         for place, (rows,) in self._rows.items():
             jacobian = rows.jacobian(program, values)
             tangent = jacobian @ program.flat + (rows.value(values) - jacobian @ at)
-            shape = program.conditions[place].sizes.shape
+            shape = program.constraints[place].shape
             self._linearised[place] = cp.NonNeg(
                 cp.reshape(-rows.convex - tangent, shape, order="C")
             )
@@ -146,7 +146,7 @@ class _FeasibleStep(ConicStep):
         except (NoSolution, cp.SolverError) as failure:
             if getattr(failure, "value", 0) < 0:  # unbounded within a feasible part
                 raise
-            return Outcome(at, np.inf)  # type: ignore[arg-type]
+            return Outcome(at, np.inf)
 
     def escape(self, stationary: Outcome, seed: int) -> Array | None:
         return None

@@ -25,12 +25,16 @@ def _render(item: Any) -> str:
         cx.DivExpression: " / ", cx.Inequality: " <= ", cx.Equality: " == ",
     }  # fmt: skip
     if type(item) in symbols:
-        text = symbols[type(item)].join(args)
+        text = symbols[type(item)].join(args).replace("+ -", "- ")
         return f"({text})" if isinstance(item, cx.AddExpression) else text
     if isinstance(item, cx.NegExpression | cx.Promote):
         return "-" * isinstance(item, cx.NegExpression) + args[0]
     if isinstance(item, cx.index) and not item.args[0].args:
         return item.name()
+    if isinstance(item, cx.index | cx.special_index):
+        return f"{args[0]}[...]"
+    if isinstance(item, cx.Pnorm):
+        return f"norm({args[0]}, {item.p})"
     if isinstance(item, cx.Power):
         return f"power({args[0]}, {item.p.value})"
     return f"{type(item).__name__.removesuffix('Approx').removesuffix('Atom')}({', '.join(args)})"

@@ -1,0 +1,89 @@
+"""Our implementations of other methods for sparse phase retrieval and PCA. All are told s."""
+
+import numpy as np
+
+
+def largest(values, s):
+    return np.argpartition(-np.abs(values), s - 1)[:s]
+
+
+def spectral_start(X, y, s, orthogonal=False):
+    """The leading eigenvector of a weighted covariance, on the s largest marginals."""
+    support = largest(y @ X**2, s)
+    rows = X[:, support]
+    if orthogonal:  # only the sixth of the rows that is most aligned with the signal
+        rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        weights = np.isin(
+            np.arange(y.size), largest(y / np.sum(X[:, support] ** 2, axis=1), y.size // 6)
+        )
+    else:
+        weights = y
+    direction = np.linalg.eigh((rows.T * weights) @ rows)[1][:, -1]
+    return np.bincount(support, direction * np.sqrt(y.mean()), X.shape[1])
+
+
+def least_squares_on(X, target, support):
+    A = X[:, support]
+    return np.bincount(support, np.linalg.solve(A.T @ A, A.T @ target), X.shape[1])
+
+
+def sparta(X, y, s):
+    """Sparse truncated amplitude flow."""
+    y = y.clip(0)
+    x, amplitudes = spectral_start(X, y, s, orthogonal=True), np.sqrt(y)
+    for _ in range(200):
+        z = X @ x
+        step = x - ((z - amplitudes * np.sign(z)) * (np.abs(z) >= amplitudes / 1.7)) @ X / y.size
+        support = largest(step, s)
+        x = np.bincount(support, step[support], x.size)
+    return x
+
+
+def copram(X, y, s):
+    """Alternating between the signs and CoSaMP."""
+    y = y.clip(0)
+    x = spectral_start(X, y, s)
+    for _ in range(30):
+        target, before = np.sqrt(y) * np.sign(X @ x), x
+        for _ in range(3):
+            merged = np.union1d(np.flatnonzero(x), largest((target - X @ x) @ X, 2 * s))
+            wide = least_squares_on(X, target, merged)
+            x = wide * np.isin(np.arange(x.size), largest(wide, s))
+        if np.allclose(x, before):
+            break
+    return x
+
+
+def htp(X, y, s, starts=1):
+    """Hard thresholding pursuit; further starts are one-sparse, on the largest marginals."""
+    y = y.clip(0)
+    amplitudes, best = np.sqrt(y), (np.inf, None)
+    for start in [None, *np.argsort(-(y @ X**2))[: starts - 1]]:
+        x = (
+            spectral_start(X, y, s)
+            if start is None
+            else np.sqrt(y.mean()) * (np.arange(X.shape[1]) == start)
+        )
+        support = np.flatnonzero(x)
+        for _ in range(50):
+            z = X[:, support] @ x[support]
+            target, before = amplitudes * np.sign(z), x
+            support = largest(x + 0.95 * (target - z) @ X / y.size, s)
+            x = least_squares_on(X, target, support)
+            if np.allclose(x, before):
+                break
+        best = min(best, (np.linalg.norm(np.abs(X @ x) - amplitudes), x), key=lambda own: own[0])
+    return best[1]
+
+
+def truncated_power(S, s, starts=30):
+    """The truncated power method, from the coordinates of largest variance."""
+    found = []
+    for start in np.argsort(-S.diagonal())[:starts]:
+        u = 1.0 * (np.arange(len(S)) == start)
+        for _ in range(50):
+            image = u[u != 0] @ S[u != 0]
+            u = image * np.isin(np.arange(len(S)), largest(image, s))
+            u /= np.linalg.norm(u)
+        found.append(u)
+    return max(found, key=lambda u: u @ S @ u)

@@ -1,0 +1,156 @@
+"""General convex-minus-convex models against DCCP. Each gives (convex, concave, constraints)."""
+
+from functools import partial
+from itertools import combinations
+
+import cvxpy as cp
+import dccp  # noqa: F401
+import numpy as np
+from harness import CLARABEL, Row, benchmark, regression, timed
+
+import cvxsimplex as cs
+
+
+def on_simplex(loss, penalty, n, p):
+    def build(rng):
+        (X, y, _), x = regression(rng, n, p, s=8), cp.Variable(p)
+        return loss(X @ x - y) / n, penalty(x), [x >= 0, cp.sum(x) == 1]
+
+    return build
+
+
+def square_roots(rng):
+    x, truth, M = (
+        cp.Variable(100),
+        np.append(10 * rng.random(20), np.zeros(80)),
+        rng.standard_normal((55, 100)),
+    )
+    return 0, cp.sum(cp.sqrt(x)), [M @ x == M @ truth]
+
+
+def farthest_point(rng):
+    x = cp.Variable(30)
+    return (
+        0,
+        -cp.norm(x - rng.standard_normal(30)),
+        [cp.norm(rng.standard_normal((40, 30)) @ x) <= 10],
+    )
+
+
+def circles(rng):
+    centres, radii = cp.Variable((10, 2)), 1 + 4 * rng.random(10)
+    apart = [
+        cp.norm(centres[i] - centres[j]) >= radii[i] + radii[j]
+        for i, j in combinations(range(10), 2)
+    ]
+    return cp.max(cp.max(cp.abs(centres), axis=1) + radii), 0, apart
+
+
+def boolean(rng):
+    x, M = cp.Variable(40), rng.standard_normal((40, 40))
+    return (
+        cp.norm(M @ x - M @ rng.choice([-1, 1], 40) - 2 * rng.standard_normal(40)),
+        0,
+        [cp.square(x) == 1],
+    )
+
+
+def discs(rng):
+    points, length = cp.Variable((31, 2)), cp.Variable()
+    constraints = [
+        points[0] == 0,
+        points[-1] == 10,
+        cp.norm(cp.diff(points), axis=1) <= length / 30,
+    ]
+    centres = np.linspace(2, 8, 4)[:, None] + rng.uniform(-1, 1, (4, 2))
+    return (
+        length,
+        0,
+        constraints + [cp.norm(points - np.tile(c, (31, 1)), axis=1) >= 1 for c in centres],
+    )
+
+
+def by_us(build, seed):
+    convex, concave, constraints = build(np.random.default_rng(seed))
+    return cs.solve(cp.Problem(cp.Minimize(convex + concave), constraints), seed=seed).value
+
+
+def by_dccp(build, seed):
+    convex, concave, constraints = build(np.random.default_rng(seed))
+    objective, settings = convex + concave, {}
+    if isinstance(concave, cp.Expression):
+        for x in concave.variables():
+            x.value = np.full(x.shape, 1 / x.size)
+    if isinstance(convex, cp.Expression) and isinstance(concave, cp.Expression):
+        level, settings = cp.Variable(value=0.0), {"tau_ini": 2.0}
+        objective, constraints = convex + level, [*constraints, concave <= level]
+    problem = cp.Problem(cp.Minimize(objective), constraints)
+    try:
+        problem.solve(method="dccp", seed=seed, **CLARABEL, **settings)
+    except (dccp.utils.NonDCCPError, cp.SolverError, ValueError):
+        return np.nan
+    return (convex + concave).value if problem.status == "optimal" else np.nan
+
+
+def compare(rng, family, models, target):
+    ratios = []
+    for name, build in models.items():
+        seeds = rng.integers(10**6, size=5).tolist()
+        ours, found = timed(partial(lambda b, s: [by_us(b, own) for own in s], build, seeds), 0.1)
+        theirs, peer = timed(
+            partial(lambda b, s: [by_dccp(b, own) for own in s], build, seeds), 0.1
+        )
+        excess = (np.array(found) - peer) / np.abs(peer)
+        note = (
+            f"objective {np.nanmean(excess):+.2%} against DCCP's"
+            if np.isfinite(excess).any()
+            else ""
+        )
+        note += f"; DCCP failed on {np.isnan(peer).sum()} of 5" * bool(np.isnan(peer).any())
+        ratios.append(theirs / ours)
+        yield Row(f"{name} ({family})", ours / 5, "DCCP", theirs / 5, None, note.strip("; "))
+    yield f"{family.capitalize()} route: {np.exp(np.mean(np.log(ratios))):.3g}× DCCP in geometric mean (target {target})"
+
+
+def entropy(x):
+    return 0.01 * cp.sum(cp.entr(x))
+
+
+def logarithm(x):
+    return 0.002 * cp.sum(cp.log(x + 0.01))
+
+
+def squares(x):
+    return -0.1 * cp.sum_squares(x)
+
+
+@benchmark
+def conic(rng):
+    models = {
+        "Absolute loss, negative ℓ₂": on_simplex(cp.norm1, squares, 60, 100),
+        "Huber loss, logarithm": on_simplex(lambda r: cp.sum(cp.huber(r, 0.1)), logarithm, 60, 100),
+        "Norm loss, entropy": on_simplex(lambda r: 8 * cp.norm(r), entropy, 30, 40),
+        "Recovery with square roots": square_roots,
+        "Farthest point of an ellipsoid": farthest_point,
+    }
+    yield from compare(rng, "conic", models, "5×")
+
+
+@benchmark
+def native(rng):
+    penalties = {"Entropy": entropy, "Logarithm": logarithm, "Negative ℓ₂": squares}
+    models = {
+        f"{name}, 150×500": on_simplex(cp.sum_squares, own, 150, 500)
+        for name, own in penalties.items()
+    }
+    yield from compare(rng, "native", models, "100×")
+
+
+@benchmark
+def handed_over(rng):
+    models = {
+        "Circle packing": circles,
+        "Boolean least squares": boolean,
+        "Path around discs": discs,
+    }
+    yield from compare(rng, "dccp", models, "0.83×")

@@ -1,0 +1,70 @@
+"""Mixture weights, unmixing, and more workers."""
+
+import os
+import subprocess
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import Row, benchmark, load, timed
+
+import cvxsimplex as cs
+
+MIXSQP = """
+a <- commandArgs(TRUE); L <- matrix(readBin(a[1], "double", 20000 * as.integer(a[2])), 20000)
+t <- system.time(fit <- mixsqp::mixsqp(L, control = list(verbose = FALSE)))[["elapsed"]]
+cat(t, format(mean(log(L %*% fit$x)), digits = 15))
+"""
+
+
+@benchmark
+def mixtures(rng):
+    samples = rng.standard_normal(20_000) * np.sqrt(1 + rng.choice([0, 1, 9], 20_000))
+    for p, target in [(100, 10), (800, 100)]:
+        scales = np.hypot(1, np.append(0, np.geomspace(0.05, 2 * np.abs(samples).max(), p - 1)))
+        L = np.exp(-((samples[:, None] / scales) ** 2) / 2) / scales
+        seconds, w = timed(partial(cs.mixture_weights, L))
+        with tempfile.TemporaryDirectory() as folder:
+            L.T.tofile(Path(folder) / "L")
+            command = [os.environ.get("RSCRIPT", "Rscript"), "-e", MIXSQP, f"{folder}/L", str(p)]
+            theirs, likelihood = map(float, subprocess.check_output(command).split())
+        assert np.log(L @ w).mean() >= likelihood - 1e-7
+        yield Row(f"mixture_weights, 20000×{p}", seconds, "mixsqp", theirs, target)
+    L = np.exp(-((samples[:, None] - np.linspace(samples.min(), samples.max(), 800)) ** 2) / 2)
+    ours, product = timed(partial(cs.mixture_weights, L))[0], timed(lambda: L.T @ L)[0]
+    yield Row("mixture_weights, grid of 800 locations", ours, "three products LᵀL", 3 * product, 1)
+
+
+@benchmark
+def unmixing(rng):
+    import spams
+
+    own = load("jasper_ridge")
+    Y = np.asfortranarray(own["counts"] / own["scale"])
+    for name, X in [("4 endmembers", own["endmembers"]), ("529 spectra", own["library"])]:
+        X = np.asfortranarray(X)
+        ours, W = timed(partial(cs.simplex_lstsq, X, Y))
+        theirs, Z = timed(partial(spams.decompSimplex, Y, X, computeXtX=True, numThreads=1))
+        assert np.sum((X @ W - Y) ** 2) <= np.sum((X @ Z - Y) ** 2) * (1 + 1e-9)
+        yield Row(f"Jasper Ridge, {name}", ours, "SPAMS", theirs, 2)
+    one, two = (timed(partial(cs.simplex_lstsq, X, Y, n_jobs=count), 3)[0] for count in (1, 2))
+    yield Row("Jasper Ridge, 529 spectra, two workers", two, "one worker", one, 1.7)
+
+
+@benchmark
+def many_pixels(rng):
+    own, measures = load("jasper_ridge"), []
+    X, Y = own["endmembers"] * own["scale"], np.asfortranarray(np.tile(own["counts"], 100))
+    for count in (100_000, 1_000_000):
+        seconds, W = timed(partial(cs.simplex_lstsq, X, Y[:, :count]), 3)
+        tracemalloc.start()
+        cs.simplex_lstsq(X, Y[:, :count])
+        measures.append((seconds, (tracemalloc.get_traced_memory()[1] - W.nbytes) / 1e6))
+        tracemalloc.stop()
+    (small, less), (large, more) = measures
+    yield (
+        f"From 100000 to a million pixels: {large / small:.1f}× the time (target 11×); working "
+        f"memory beyond the output {less:.1f} MB, then {more:.1f} MB"
+    )
