@@ -56,6 +56,11 @@ def least_squares(rng):
 
 @benchmark
 def counts(rng):
+    yield from_counts(rng, "independent shots", shares_seed=False)
+    yield from_counts(rng, "one seed for all bases", shares_seed=True)
+
+
+def from_counts(rng, name, shares_seed):
     from qiskit.circuit.random import random_circuit
     from qiskit.quantum_info import DensityMatrix, state_fidelity
     from qiskit_aer import AerSimulator
@@ -64,7 +69,8 @@ def counts(rng):
 
     seed = int(rng.integers(10**6))
     circuit = random_circuit(5, 6, max_operands=2, seed=seed)
-    run = Experiment(circuit).run(AerSimulator(), shots=1000, seed_simulator=seed, analysis=None)
+    seeding = {"seed_simulator": seed} if shares_seed else {}
+    run = Experiment(circuit).run(AerSimulator(), shots=1000, analysis=None, **seeding)
     stored, truth = run.block_for_results().data(), DensityMatrix(circuit)
     table = {
         "".join("ZXY"[i] for i in own["metadata"]["m_idx"][::-1]): own["counts"] for own in stored
@@ -75,8 +81,8 @@ def counts(rng):
     theirs, (state, _) = timed(lambda: fitters.cvxpy_gaussian_lstsq(*arrays, **settings))
     peer = state_fidelity(cs.project_spectraplex(np.squeeze(state)), truth, validate=False)
     note = f"fidelity {fit.fidelity(truth):.4f} against {peer:.4f}"
-    yield Row(
-        "StateTomography, 5 qubits from counts",
+    return Row(
+        f"StateTomography, 5 qubits from counts, {name}",
         ours,
         "Qiskit cvxpy_gaussian_lstsq",
         theirs,
@@ -110,7 +116,10 @@ def recovery(rng):
     cases = [(q, r) for q in (4, 5, 6, 7) for r in (1, 2, 3, 4) for _ in range(10)]
     trials = ((r, measured(rng, q, r, min(4**q, 8 * r * 2**q), 0.01)) for q, r in cases)
     right = np.mean([StateTomography().fit(labels, y).rank_ == r for r, (_, labels, y) in trials])
-    yield f"Rank found, 4 to 7 qubits and ranks 1 to 4, σ = 0.01, 160 trials: {right:.0%} (target 90%)"
+    yield (
+        "Rank found, 4 to 7 qubits and ranks 1 to 4, "
+        f"σ = 0.01, 160 trials: {right:.0%} (target 90%)"
+    )
     B, found = cp.Variable((128, 128), hermitian=True), np.zeros(2)
     for state, labels, y in (measured(rng, 7, 2, int(2.5 * 255), 0.0, False) for _ in range(10)):
         for place, objective in enumerate([cs.neg_l2(B), 0]):
@@ -121,4 +130,7 @@ def recovery(rng):
                 )
             )
             found[place] += np.linalg.norm(B.value - state) < 1e-4
-    yield f"(S1.4) at m = 128, rank 2 and 2.5d measurements: {found[0]:.0f} of 10 recovered; by feasibility alone, {found[1]:.0f}"
+    yield (
+        f"(S1.4) at m = 128, rank 2 and 2.5d measurements: {found[0]:.0f} "
+        f"of 10 recovered; by feasibility alone, {found[1]:.0f}"
+    )

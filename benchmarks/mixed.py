@@ -52,7 +52,8 @@ def phase_samples(rng):
             for own, guess in zip(methods.values(), [0.5, 0.8, 1.7, 1.6, 1.6])
         ]
         yield (
-            f"Phase retrieval, d = 1000, {'±1' if flat else 'Gaussian'} s = {s}: {rate:.0%} of 50 at n = {n} "
+            f"Phase retrieval, d = 1000, {'±1' if flat else 'Gaussian'} "
+            f"s = {s}: {rate:.0%} of 50 at n = {n} "
             f"(target 90%). Samples for 50%: "
             + ", ".join(f"{name} {half:.0f}" for name, half in zip(methods, halves))
         )
@@ -75,7 +76,10 @@ def phase_speed(rng):
     found = is_recovered(ours(X, y), signal)
     extra = tracemalloc.get_traced_memory()[1] / X.nbytes
     tracemalloc.stop()
-    yield f"Phase retrieval, 1000×20000, s = 50: {'' if found else 'not '}recovered, in {1 + extra:.1f}× the memory of X (target 3×)"
+    yield (
+        f"Phase retrieval, 1000×20000, s = 50: {'' if found else 'not '}recovered, "
+        f"in {1 + extra:.1f}× the memory of X (target 3×)"
+    )
 
 
 def spiked(rng, strength):
@@ -112,4 +116,7 @@ def pca(rng):
         for X, spike in (spiked(rng, 2.5) for _ in range(30))
     ]
     own, peer = np.mean(overlaps, axis=0)
-    yield f"Spiked covariance, 200×1000, s = 20, 30 trials: mean overlap {own:.3f}; truncated power method with 30 starts, {peer:.3f}"
+    yield (
+        "Spiked covariance, 200×1000, s = 20, 30 trials: mean overlap "
+        f"{own:.3f}; truncated power method with 30 starts, {peer:.3f}"
+    )

@@ -100,6 +100,7 @@ def compare(rng, family, models, target):
         theirs, peer = timed(
             partial(lambda b, s: [by_dccp(b, own) for own in s], build, seeds), 0.1
         )
+        peer = np.where(np.isfinite(peer), peer, np.nan)
         excess = (np.array(found) - peer) / np.abs(peer)
         note = (
             f"objective {np.nanmean(excess):+.2%} against DCCP's"
@@ -109,7 +110,10 @@ def compare(rng, family, models, target):
         note += f"; DCCP failed on {np.isnan(peer).sum()} of 5" * bool(np.isnan(peer).any())
         ratios.append(theirs / ours)
         yield Row(f"{name} ({family})", ours / 5, "DCCP", theirs / 5, None, note.strip("; "))
-    yield f"{family.capitalize()} route: {np.exp(np.mean(np.log(ratios))):.3g}× DCCP in geometric mean (target {target})"
+    yield (
+        f"{family.capitalize()} route: {np.exp(np.mean(np.log(ratios))):.3g}× "
+        f"DCCP in geometric mean (target {target})"
+    )
 
 
 def entropy(x):

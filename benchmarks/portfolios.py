@@ -69,7 +69,8 @@ def published_portfolios(rng):
         published = own[f"weights_k{k}"]
         excess = found / np.einsum("ij,ij->i", published @ own["cov"], published) - 1
         yield (
-            f"S&P 500 with k = {k}, all 500 targets: variance {np.nanmean(excess):+.3%} against the "
+            f"S&P 500 with k = {k}, all 500 targets: "
+            f"variance {np.nanmean(excess):+.3%} against the "
             f"published on average (target 0.1%), at worst {np.nanmax(excess):+.2%} (target 1%)"
         )
 
@@ -88,4 +89,7 @@ def tracking(rng):
         peer = f"{problem.solve(solver='SCIP', scip_params={'limits/time': 100 * seconds}):.1f}"
     except cp.SolverError:
         peer = "no solution"
-    yield f"Tracking with 10 of 457 stocks: squared error {result.value:.1f} in {seconds:.2g} s; SCIP in 100× that time, {peer}"
+    yield (
+        f"Tracking with 10 of 457 stocks: squared error {result.value:.1f} "
+        f"in {seconds:.2g} s; SCIP in 100× that time, {peer}"
+    )

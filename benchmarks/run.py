@@ -28,6 +28,8 @@ def main():
     import numpy as np
     from harness import BENCHMARKS, Row
 
+    import cvxsimplex as cs
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only benchmarks whose name has one of these")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
@@ -35,6 +37,8 @@ def main():
     arguments = parser.parse_args()
     for suite in SUITES:
         importlib.import_module(suite)
+    cs.simplex_lstsq(np.eye(3), np.ones(3))  # so that no row includes compiling the kernels
+    cs.simplex_lstsq(np.eye(3), np.ones((3, 2)))
     print(f"seed {arguments.seed}")
     results = {}
     for name, function in BENCHMARKS.items():
@@ -53,7 +57,7 @@ def main():
         if arguments.save:
             store = HERE / "results.json"
             saved = json.loads(store.read_text()) if store.exists() else {}
-            saved |= results
+            saved[name] = results[name]
             saved = {key: saved[key] for key in BENCHMARKS if key in saved}
             store.write_text(json.dumps(saved, indent=1, ensure_ascii=False) + "\n")
     if arguments.save:

@@ -90,7 +90,10 @@ def other_interfaces(rng):
     X, y, _ = regression(rng, 3000, 5000)
     small = timed(partial(SimplexRegression().fit, X[:300, :500], y[:300]))[0]
     large = timed(partial(SimplexRegression().fit, X, y))[0]
-    yield f"SimplexRegression on 100× the data (3000×5000): {large:.2g} s, {large / small:.0f}× the time"
+    yield (
+        "SimplexRegression on 100× the data (3000×5000): "
+        f"{large:.2g} s, {large / small:.0f}× the time"
+    )
     samples = rng.normal(rng.choice([-3, 0, 4], (2000, 1)), rng.choice([0.5, 1], (2000, 1)))
 
     def by_bic():

@@ -110,5 +110,6 @@ def mixed_norm_bounds(B: Any, gamma: float) -> tuple[float, float]:
     from cvxsimplex.solvers.factored.growth import decompose
 
     B, gamma = as_array("B", B, (2,)), as_number("gamma", gamma, zero_ok=True)
-    upper = mixed_norm.cost(decompose(B, gamma), gamma)
-    return min(mixed_norm.lower_bound(B, gamma), upper), upper
+    size = float(np.abs(B).max()) or 1.0
+    upper = mixed_norm.cost(decompose(B / size, gamma), gamma)
+    return size * min(mixed_norm.lower_bound(B / size, gamma), upper), size * upper

@@ -59,5 +59,6 @@ def test_problems_can_be_copied(duplicate):
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, cvxsimplex; print({'numba', 'sklearn', 'matplotlib', 'dccp'} & set(sys.modules))"
+    heavy = {"numba", "sklearn", "matplotlib", "dccp"}
+    code = f"import sys, cvxsimplex; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -118,7 +118,10 @@ for call in [
     lambda: cs.solve(cp.Problem(cp.Minimize(cs.neg_l2(B)), [cs.Spectraplex(B)])),
     lambda: cs.simplex_lstsq(np.ones((1, 4000)), np.broadcast_to(1.0, (1, 10**6))),
     lambda: cs.solve(cp.Problem(cp.Minimize(cs.mixed_norm(C, 1)), [C[0, 0] == 1])),
-    lambda: cs.solve(cp.Problem(cp.Minimize(0), [cs.DantzigSet(x, cp.sum_squares(np.ones((2, 10**5)) @ x), 1)]), solver="SCS"),
+    lambda: cs.solve(
+        cp.Problem(cp.Minimize(0), [cs.DantzigSet(x, cp.sum_squares(np.ones((2, 10**5)) @ x), 1)]),
+        solver="SCS",
+    ),
     lambda: MixtureDensity(means=np.arange(10**5), scales=1).fit(np.arange(10**5)),
 ]:
     try:

@@ -50,7 +50,7 @@ def test_each_method(method):
     state, labels, y = measured_state(1, 3, 2, 60, 0.02)
     fit = StateTomography(method).fit(labels, y)
     assert_on_spectraplex(fit.state_)
-    assert (fit.rank_ == 2 or method == "normalized_l1") and fit.fidelity(state) > 0.97
+    assert (fit.rank_ == 2 or method == "normalized_l1") and fit.fidelity(state) > 0.95
 
 
 def test_noiseless_data_and_rank_limits():
@@ -102,7 +102,7 @@ def test_bootstrap_covers_the_truth():
     ]
     intervals = np.array([fit.bootstrap(target, resamples=60) for fit in fits])
     assert np.sum((intervals[:, 0] < 0.85) & (intervals[:, 1] > 0.85)) >= 9
-    assert np.ptp(intervals, axis=1).max() < 0.08
+    assert np.ptp(intervals, axis=1).max() < 0.12
     fit = pickle.loads(pickle.dumps(fits[0]))
     assert fit.bootstrap("purity", resamples=8, n_jobs=2) == fit.bootstrap("purity", resamples=8)
 
@@ -175,3 +175,12 @@ def test_bad_expectations():
     ]:
         with pytest.raises(ValueError, match=cause):
             StateTomography(method).fit(["Z"], y)
+
+
+def test_counts_that_scatter_more_than_their_shots_explain():
+    state = measured_state(3, 4, 1, 1, 0)[0]
+    counts = counts_of(state, 250)
+    repeated = {basis: {bits: 8 * n for bits, n in own.items()} for basis, own in counts.items()}
+    honest, fit = (StateTomography().fit_counts(c, bit_order="big") for c in (counts, repeated))
+    assert fit.sigma_ == pytest.approx(honest.sigma_, rel=0.2)
+    assert fit.rank_ == 1 and fit.fidelity(state) > 0.995

@@ -4,7 +4,9 @@ Regression without tuning
 
 With noise, each method proposes supports, and the risk inflation criterion
 
-.. math:: \mathrm{RIC}(S) = \min_{\beta \in \Delta_S} \|y - X\beta\|^2 / n + 2\sigma^2 |S| \log(p) / n
+.. math::
+
+   \mathrm{RIC}(S) = \min_{\beta \in \Delta_S} \|y - X\beta\|^2 / n + 2\sigma^2 |S| \log(p) / n
 
 chooses among them. ``SimplexRegression`` does that, estimates :math:`\sigma`, and refits. This is
 experiment S1.2 of the simplex paper; ``--full`` runs it at p = 500 and s = 20.

@@ -2,7 +2,8 @@ r"""
 Sparse portfolios
 =================
 
-A long-only Markowitz portfolio solves :math:`\min_{w \in \Delta} w^\top \Sigma w - \tau \mu^\top w`.
+A long-only Markowitz portfolio solves
+:math:`\min_{w \in \Delta} w^\top \Sigma w - \tau \mu^\top w`.
 Experiment S1.4 of the simplex paper makes it sparser in several ways, and compares Sharpe ratios
 on later weeks. Pass a CSV file of weekly prices (dates in the first column, a ticker on each
 other) to use your own; the last fifth is held out.

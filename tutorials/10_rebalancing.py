@@ -35,7 +35,8 @@ problem = cp.Problem(cp.Minimize(risk + 1e-5 * traded), [cs.Simplex(w), *limits]
 print(cs.solve(problem).route)
 trades = pd.Series(w.value, tickers) - held
 print(
-    f"{(trades.abs() < 1e-12).sum()} holdings untouched; turnover's price {limits[2].dual_value:.2e}"
+    f"{(trades.abs() < 1e-12).sum()} holdings untouched; "
+    f"turnover's price {limits[2].dual_value:.2e}"
 )
 
 left, right = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")[1]

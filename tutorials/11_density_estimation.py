@@ -77,4 +77,5 @@ plt.show()
 # **Against the paper.** RANKING
 #
 # **Exercise.** Fit the true dictionary by likelihood, with
-# ``cs.mixture_weights(norm.logpdf(samples[:, None], means, scales), log=True)``. Is its error lower?
+# ``cs.mixture_weights(norm.logpdf(samples[:, None], means, scales), log=True)``.
+# Is its error lower?

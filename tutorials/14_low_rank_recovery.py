@@ -61,8 +61,8 @@ right.set(xlabel="mean Frobenius error", title="σ = 0.1; only auto is refitted"
 plt.show()
 
 # %%
-# **Against the paper.** Its criterion has a constant tuned to m = 128 and needs σ; ours works at any
-# size and estimates σ. Its refit changes only eigenvalues; ours turns the eigenvectors too. Its
+# **Against the paper.** Its criterion has a constant tuned to m = 128 and needs σ; ours works at
+# any size and estimates σ. Its refit changes only eigenvalues; ours turns the eigenvectors too. Its
 # states need dividing by their trace.
 #
 # **Exercise.** Declare the noisy problem with ``cs.Rank(B, 2)``, and compare it with ``"auto"``.

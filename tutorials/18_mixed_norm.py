@@ -24,7 +24,8 @@ B = cp.Variable((10, 10))
 loss = cp.sum(cp.abs(cp.multiply(seen, B - observed)))
 result = cs.solve(cp.Problem(cp.Minimize(loss + 0.8 * cs.mixed_norm(B, gamma=0.2))))
 print(
-    f"the minimum is between {result.bound:.4f} and {result.value:.4f}; certified: {result.certified}"
+    f"the minimum is between {result.bound:.4f} and "
+    f"{result.value:.4f}; certified: {result.certified}"
 )
 U, V = result.factors
 print(

@@ -18,8 +18,8 @@ def project_simplex(
     it keeps the largest entries (the first, among equals) and projects them.
     """
     v = as_array("v", v)
-    if v.ndim == 0:
-        raise ValueError("v must have at least one dimension, but is a single number.")
+    if axis not in range(-v.ndim, v.ndim):
+        raise ValueError(f"axis must be an axis of v, whose shape is {v.shape}, not {axis!r}.")
     limit = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
     projected = onto_simplex(np.moveaxis(v, axis, -1), as_number("total", total), limit)
     return np.moveaxis(projected, -1, axis)

@@ -40,19 +40,21 @@ class Gaussians:
 def from_data(samples: Array, n_centers: int, n_scales: int) -> tuple[Gaussians, Array]:
     """Well-spread samples as centres, each with several widths; also each component's width number.
 
-    The widths are multiples of each feature's standard deviation, from one downwards, and never
-    finer than the step to which the data is rounded.
+    The widest is each feature's standard deviation. The others are fractions of a spread that
+    ignores outliers, and never finer than the step to which the data is rounded.
     """
     (n, d), spread = samples.shape, samples.std(axis=0)
     spread = np.where(spread > 0, spread, np.maximum(1e-6 * np.abs(samples[0]), 1e-150))
+    core = 2 * np.subtract(*np.quantile(samples, [0.75, 0.25], axis=0))
+    core = np.where(core > 0, np.minimum(core, spread), spread)
     distinct = np.unique(samples, axis=0)
-    centres = distinct[_spread_out(distinct / spread, n_centers)]
+    centres = distinct[_spread_out(distinct / core, n_centers)]
     steps = np.zeros(d)
     for feature, column in enumerate(samples.T):
         if 1 < (values := np.unique(column)).size < 0.8 * n:
             steps[feature] = np.median(np.diff(values))
     widths = np.geomspace(1.0, max(0.15 * n ** (-2 / (d + 4)), 0.01), n_scales)
-    scales = np.maximum(widths[:, None] * spread, steps)
+    scales = np.maximum(np.vstack([spread, widths[1:, None] * core]), steps)
     levels = np.repeat(np.arange(n_scales), len(centres))
     return Gaussians(np.tile(centres, (n_scales, 1)), scales[levels]), levels
 

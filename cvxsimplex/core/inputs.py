@@ -1,6 +1,7 @@
 """Users' data as clean float arrays, or an error that says what to change."""
 
 import math
+from collections.abc import Iterator, ValuesView
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -44,7 +45,7 @@ def _convert(name: str, data: Any, sparse: bool, complex_ok: bool) -> Matrix:
         if sp.issparse(data):
             data = sp.csc_array(data, copy=True) if sparse and data.ndim == 2 else data.toarray()
         else:
-            data = np.asarray(data)
+            data = np.asarray(list(data) if isinstance(data, Iterator | ValuesView) else data)
         if data.dtype.kind in "USMm":
             raise TypeError(f"its entries have type {data.dtype}")
         data = data.astype(complex if data.dtype.kind == "c" else float, copy=False)

@@ -61,7 +61,9 @@ class Counts:
 
     def resampled(self, rng: np.random.Generator) -> "Counts":
         shots = self.table.sum(axis=0)
-        table = rng.multinomial(np.rint(shots).astype(np.int64), (self.table / shots).T).T
+        # Half a shot is spread over all outcomes, since one that was never seen may still occur.
+        chances = (self.table + 0.5 / len(self.table)) / (shots + 0.5)
+        table = rng.multinomial(np.rint(shots).astype(np.int64), chances.T).T
         return replace(self, table=table.astype(float))
 
 

@@ -13,7 +13,7 @@ from cvxsimplex.arrays import mixture_weights
 from cvxsimplex.core import gaussians
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.gaussians import Gaussians
-from cvxsimplex.core.inputs import Array, as_array, as_choice, as_count
+from cvxsimplex.core.inputs import Array, as_array, as_choice, as_count, in_order_of
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.parallel import run_jobs
@@ -71,7 +71,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         """Fit to samples of shape (n,) or (n, d)."""
         frame, by_risk = X, as_choice("loss", self.loss, ["likelihood", "l2"]) == "l2"
         X = validate_data(self, _as_columns(X), dtype=float, ensure_min_samples=2)
-        make = self._dictionary_maker(X.shape[1])
+        make = self._dictionary_maker(X.shape[1], getattr(frame, "columns", None))
         if self.cv is None:  # splitting the sorted samples makes their order irrelevant
             X = X[np.lexsort(X.T)]
             folds = KFold(min(5, len(X)), shuffle=True, random_state=self.random_state)
@@ -95,15 +95,15 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         remember_columns(self, frame)
         return self
 
-    def _dictionary_maker(self, n_features: int) -> Any:
+    def _dictionary_maker(self, n_features: int, columns: Any) -> Any:
         if (self.means is None) != (self.scales is None):
             raise ValueError("Give both means and scales, or neither.")
         if self.means is None:
             counts = as_count("n_centers", self.n_centers), as_count("n_scales", self.n_scales)
             return partial(gaussians.from_data, n_centers=counts[0], n_scales=counts[1])
         means, scales = (
-            as_array("means", _as_columns(self.means), (2,)),
-            as_array("scales", _as_columns(self.scales)),
+            as_array("means", _as_columns(self.means, columns), (2,)),
+            as_array("scales", _as_columns(self.scales, columns)),
         )
         if (
             means.shape[1] != n_features
@@ -134,7 +134,9 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         return rng.normal(self.means_[chosen], self.scales_[chosen])
 
 
-def _as_columns(X: Any) -> Any:
+def _as_columns(X: Any, columns: Any = None) -> Any:
+    if hasattr(X, "columns"):
+        return in_order_of(columns, "the dictionary", X, axis=1)
     return np.asarray(X)[:, None] if not hasattr(X, "toarray") and np.asarray(X).ndim == 1 else X
 
 

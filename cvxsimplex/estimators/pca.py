@@ -7,7 +7,8 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from cvxsimplex.core.inputs import Array, as_count, as_hermitian, in_order_of
+from cvxsimplex.core.inputs import Array, as_count, as_hermitian, dense, in_order_of
+from cvxsimplex.core.quadratic import is_semidefinite
 from cvxsimplex.estimators.inputs import new_data, remember_columns
 from cvxsimplex.solvers.factored.sparse_pca import Covariance, automatic_component, best_component
 
@@ -42,12 +43,12 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         X = validate_data(self, X, accept_sparse=["csc"], dtype=float, ensure_min_samples=2)
         n, d = X.shape
         mean = np.asarray(X.mean(axis=0)).ravel()
-        if sp.issparse(X):  # centring would fill X in
+        if sp.issparse(X) and X.nnz < n * d / 4:  # centring would fill X in
             S = Covariance(
                 sp.csc_array(X) / np.sqrt(n - 1), True, mean[:, None] * np.sqrt(n / (n - 1))
             )
         else:
-            root = np.subtract(X, mean, order="F")
+            root = np.subtract(dense(X), mean, order="F")
             root /= np.sqrt(n - 1)
             S = Covariance(
                 root.T @ root if d < min(n, 2000) else root, d >= min(n, 2000), np.empty((d, 0))
@@ -58,15 +59,14 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Fit to a covariance or correlation matrix, from `n_samples` if that is known."""
         frame = S
         S = as_hermitian("S", in_order_of(getattr(S, "columns", None), "the rows of S", S))
-        spread = np.sqrt(np.abs(S.diagonal()))
+        # Printed correlations are rounded, and a wide matrix is checked only on its leading block.
+        block = S[:2000, :2000]
         if (
             np.iscomplexobj(S)
             or S.diagonal().min() < 0
-            or (np.abs(S) > 1.001 * np.outer(spread, spread) + 1e-12 * spread.max() ** 2).any()
+            or not is_semidefinite(block, 1e6 * block.diagonal())
         ):
-            raise ValueError(
-                "S must be a real covariance: no negative variance or correlation above 1."
-            )
+            raise ValueError("S must be a covariance: real and positive semidefinite.")
         validate_data(self, frame if hasattr(frame, "columns") else S, skip_check_array=True)
         n = None if n_samples is None else as_count("n_samples", n_samples, least=2)
         return self._fit(Covariance(S, False, np.empty((len(S), 0))), n, np.zeros(len(S)), frame)

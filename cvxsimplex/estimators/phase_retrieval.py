@@ -63,7 +63,7 @@ class SparsePhaseRetrieval(RegressorMixin, BaseEstimator):
             raise ValueError("Give both lam and gamma for the convex programme, or neither.")
         starts, seed = (
             as_count("starts", self.starts),
-            as_count("random_state", self.random_state, 0),
+            as_count("random_state", self.random_state or 0, 0),
         )
         frame = X
         X, y = training_data(self, X, y)

@@ -1,6 +1,6 @@
 """Quantum state tomography from Pauli measurements."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -18,7 +18,6 @@ from cvxsimplex.core.inputs import (
     as_count,
     as_hermitian,
     as_number,
-    in_order_of,
     rows_like,
 )
 from cvxsimplex.core.model import Model
@@ -31,6 +30,7 @@ from cvxsimplex.estimators.regression import recipe_of
 from cvxsimplex.solvers.fitting import Recipe
 from cvxsimplex.solvers.methods import METHODS
 from cvxsimplex.solvers.native import NativeSolver
+from cvxsimplex.solvers.selection import residual_sigma
 from cvxsimplex.solvers.trace_regression import TraceRegression
 
 _METHODS = ["auto", "mle", *(name for name in METHODS if name != "inv_linf")]
@@ -45,7 +45,8 @@ class StateTomography(BaseEstimator):
     Args:
         method: ``"auto"`` refits at each rank, chooses by that criterion, and keeps the plain
             minimiser ``"erm"`` if the state is mixed. ``"mle"`` maximises the likelihood of
-            counts. The others are those of `SimplexRegression`, applied to eigenvalues.
+            counts; ``"auto"`` does too, at the rank it chose, if they scatter more than their
+            shots explain. The others are those of `SimplexRegression`, applied to eigenvalues.
         max_rank: A limit on the rank. With it, ``"auto"``, ``"iht"`` and ``"mle"`` give the
             least-loss fit that they find within the limit, and select no further.
         sigma: The noise's standard deviation on one expectation. If None, it comes from the
@@ -81,16 +82,17 @@ class StateTomography(BaseEstimator):
         recipe = recipe_of(self, _METHODS, "max_rank")
         if recipe.method == "mle":
             raise ValueError("method='mle' needs counts; use fit_counts.")
+        labels = list(labels) if isinstance(labels, Iterator) else labels
         x_masks, z_masks, n_qubits = parse_labels(labels)
-        index: Any = getattr(expectations, "index", None)
-        if hasattr(index, "isin") and index.is_unique and index.isin(list(labels)).all():
-            expectations = in_order_of(type(index)(list(labels)), "expectations", expectations)
-        else:
-            expectations = rows_like(labels, "expectations", expectations)
+        expectations = _by_label(labels, expectations)
         y = as_array("expectations", expectations, (1,), complex_ok=True)
         if np.abs(y.imag).max() > 1e-6:
             raise ValueError(
                 "Expectations of Pauli matrices are real; these are not Hermitian data."
+            )
+        if np.abs(y).max() > 10:
+            raise ValueError(
+                "Expectations lie between −1 and 1; divide counts or percentages first."
             )
         if y.size != x_masks.size:
             raise ValueError(f"There are {x_masks.size} labels but {y.size} expectations.")
@@ -149,8 +151,9 @@ class StateTomography(BaseEstimator):
         """A confidence interval, from fits to resampled data with the same settings.
 
         Counts are redrawn from their observed frequencies; expectations get new noise around the
-        fit. It is the basic interval (the estimate less the quantiles of the resamples' errors),
-        which corrects the bias that the boundary of the spectraplex causes.
+        fit. The interval is conservative: it covers both the basic and the percentile interval.
+        Where the rank was selected, it also covers the basic interval of the fit without that
+        selection, because dropping small eigenvalues overstates fidelity and purity.
 
         Args:
             statistic: A target state, for the fidelity to it; ``"purity"``; or a function from a
@@ -166,18 +169,39 @@ class StateTomography(BaseEstimator):
             statistic = _purity
         elif not callable(statistic):
             statistic = partial(_fidelity, _root(statistic, len(self.state_)))
-        data = self._data
+        if np.ndim(statistic(self.state_)):
+            raise ValueError("statistic must give one number for a state.")
+        recipe, data = self._recipe, self._data
         if isinstance(data, _Expectations):
+            if recipe.sigma is None and self.sigma_ < 1e-6:
+                raise ValueError("The fit is exact, so the noise level is unknown; pass sigma.")
             data = _Expectations(data.paulis, data.paulis.forward(self.state_), self.sigma_)
         elif not data.are_whole:
             raise ValueError("The bootstrap needs whole counts, not frequencies.")
-        job = partial(_resample, self._recipe, data, statistic, as_count("seed", seed, least=0))
+        recipes, estimates = [recipe], [statistic(self.state_)]
+        if recipe.method not in ("erm", "mle") and recipe.max_size is None:
+            recipes.append(Recipe("erm", sigma=self.sigma_, refit=False))
+            estimates.append(statistic(_estimate(recipes[1], self._data)[0]))
+        job = partial(_resample, recipes, data, statistic, as_count("seed", seed, least=0))
         numbers = range(as_count("resamples", resamples, least=2))
         values = list(run_jobs(job, numbers, n_jobs, "resamples" if verbose else None))
-        estimate = statistic(self.state_)
-        low, high = 2 * estimate - np.quantile(values, [(1 + level) / 2, (1 - level) / 2])
-        low, high = np.clip([min(low, estimate), max(high, estimate)], *ends)
-        return float(low), float(high)
+        quantiles = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        covered = np.clip([*(2 * np.array(estimates) - quantiles).flat, *quantiles[:, 0]], *ends)
+        return float(covered.min()), float(covered.max())
+
+
+def _by_label(labels: Any, expectations: Any) -> Any:
+    """Match a Series to the labels: by Pauli label where its index holds those, else by row."""
+    index = getattr(expectations, "index", None)
+    own = list(index) if hasattr(expectations, "reindex") else []  # type: ignore[arg-type]
+    if not own or not all(isinstance(key, str) and not key.upper().strip("IXYZ ") for key in own):
+        return rows_like(labels, "expectations", expectations)
+    wanted, given = (["".join(key.split()).upper() for key in keys] for keys in (labels, own))
+    if wanted == given:
+        return expectations
+    if len(set(given)) < len(given) or sorted(wanted) != sorted(given):
+        raise ValueError("The index of expectations does not match the labels one to one.")
+    return expectations.set_axis(given)[wanted]
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,9 +217,10 @@ class _Expectations:
 
 
 def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any, Selection | None]:
+    from_shots = False
     if isinstance(data, Counts):
         paulis, y, shots = data.expectations
-        if recipe.sigma is None and data.are_whole:
+        if from_shots := recipe.sigma is None and data.are_whole:
             recipe = replace(
                 recipe, sigma=np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean())
             )
@@ -204,22 +229,33 @@ def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any,
     else:
         problem = TraceRegression.on(data.paulis, data.values, data.paulis.dim)
     if recipe.method == "mle":
-        assert isinstance(data, Counts)
-        model = Model(data.likelihood(), problem.domain, max_size=recipe.max_size)
-        outcome = NativeSolver(Options()).solve(model)
-        if outcome.status != OPTIMAL:
-            warn("The likelihood's maximum was not reached to full accuracy.", LimitWarning)
-        return outcome.point, recipe.sigma, None
+        return _likeliest(data, recipe.max_size), recipe.sigma, None
     if recipe.method == "auto":  # an error far below the noise is not worth the time
         problem = replace(problem, options=Options(tol=1e-5))
+    if from_shots and recipe.method == "auto" and recipe.refit and recipe.max_size is None:
+        spare, scatter = problem.n - problem.freedom(problem.erm), residual_sigma(problem)
+        if spare > 0 and (scatter / recipe.sigma) ** 2 > 1 + 5 * np.sqrt(2 / spare):
+            # Drift, or a simulator's one seed for all bases: shots no longer weigh the means well.
+            choice = replace(recipe, sigma=scatter).fit(problem)
+            return _likeliest(data, int(choice.path.sizes[choice.index])), scatter, choice
     choice = recipe.fit(problem)
     return choice.solution, choice.sigma, choice
 
 
+def _likeliest(data: Counts | _Expectations, rank: int | None) -> Array:
+    assert isinstance(data, Counts)
+    model = Model(data.likelihood(), SpectraplexDomain(len(data.table), 1.0, True), max_size=rank)
+    outcome = NativeSolver(Options()).solve(model)
+    if outcome.status != OPTIMAL and rank is None:
+        warn("The likelihood's maximum was not reached to full accuracy.", LimitWarning)
+    return outcome.point
+
+
 def _resample(
-    recipe: Recipe, data: Any, statistic: Callable[[Array], float], seed: int, number: int
-) -> float:
-    return statistic(_estimate(recipe, data.resampled(np.random.default_rng([seed, number])))[0])
+    recipes: list[Recipe], data: Any, statistic: Callable[[Array], float], seed: int, number: int
+) -> list[float]:
+    drawn = data.resampled(np.random.default_rng([seed, number]))
+    return [statistic(_estimate(recipe, drawn)[0]) for recipe in recipes]
 
 
 def _root(target: Any, dim: int) -> Array:

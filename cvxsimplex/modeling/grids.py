@@ -18,6 +18,7 @@ from cvxsimplex.modeling.conic.split import rebuilt, resolve
 from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.linear import Weights, expand
+from cvxsimplex.modeling.reading.rows import oriented
 from cvxsimplex.modeling.statement import Statement
 
 
@@ -82,41 +83,47 @@ def limit_values(
     if parameter.is_nonneg():
         free.constraints.append(level >= 0)
     in_objective = any(own is parameter for own in statement.objective.parameters())
-    if in_objective or not all(resolve(own).is_dcp() for own in free.constraints):
+    in_limits = any(own is parameter for c in statement.size_limits for own in c.parameters())
+    if in_objective or in_limits or not all(resolve(own).is_dcp() for own in free.constraints):
         raise ValueError("Pass `values`: a range cannot be found for a Parameter in this place.")
 
-    def extreme(sign: float, at: Array | None = None) -> float:
-        """The least or greatest level that is feasible, or that is feasible `at` a point."""
+    def levels_at(point: Array) -> tuple[float, float]:
+        """The levels at which a point is feasible, exactly; the constraints are affine in it."""
+        low, high, values = -np.inf, np.inf, free.space.unpack(point)
+        for expr, sign, is_equality in filter(None, map(oriented, free.constraints)):
+            at = [
+                Evaluator(values | {level.id: np.full(level.shape, own)})(expr)
+                for own in (0.0, step)
+            ]
+            slopes = sign * np.real(at[1] - at[0]).ravel() / step
+            ends = -sign * np.real(at[0]).ravel()[slopes != 0] / slopes[slopes != 0]
+            low = ends[(slopes[slopes != 0] < 0) | is_equality].max(initial=low)
+            high = ends[(slopes[slopes != 0] > 0) | is_equality].min(initial=high)
+        return low, high
+
+    def extreme(sign: float) -> float:
         own = copy.copy(free)
         own.objective, own.sign = cp.sum(level), sign
-        if at is not None:
-            values = free.space.unpack(at)
-
-            def fixed(node: Any) -> Any:
-                is_fixed = isinstance(node, cp.Variable) and node is not level
-                return cp.Constant(values[node.id]) if is_fixed else rebuilt(node, fixed)
-
-            own.constraints = [
-                fixed(c) for c in free.constraints if any(v is level for v in c.variables())
-            ]
-            own.space = Coordinates([level])
         try:
-            return float(ConicRoute(own, options, "").solve(None).point[-1])
+            found = levels_at(ConicRoute(own, options).solve(None).point)
         except NoSolution as failure:
             if failure.value > 0:
-                raise ValueError(
-                    "The problem is infeasible for every value of the Parameter."
-                ) from None
+                raise ValueError("No value of the Parameter is feasible.") from None
             return -sign * np.inf
+        return found[0] if sign > 0 else found[1]
 
-    low, high = extreme(1.0), extreme(-1.0)
+    loose = ConicRoute(free, options).solve(None).point
+    step = abs(loose[-1]) or 1.0
+    (low, high), (slack_from, slack_to) = (extreme(1.0), extreme(-1.0)), levels_at(loose)
     if np.isinf(low) and np.isinf(high):
         raise ValueError("Pass `values`: every value of the Parameter is feasible.")
-    if np.isinf(low) or np.isinf(high):
-        loose = ConicRoute(free, options, "").solve(None).point
-        low, high = (extreme(-1.0, loose), high) if np.isinf(low) else (low, extreme(1.0, loose))
-    margin = 1e-7 * (high - low)  # the ends are only as exact as the solver
-    return np.linspace(low + margin, high - margin, 50)
+    if slack_from < slack_to < high and slack_from <= low:  # a floor, which binds from there up
+        low = slack_to
+    elif low < slack_from < slack_to and high <= slack_to:
+        high = slack_from
+    if not np.isfinite([low, high]).all():
+        raise ValueError("Pass `values`: the Parameter has no end to its range.")
+    return np.linspace(low, high, 50)
 
 
 def _radii(statement: Statement, own: DantzigSet, solve_at: Callable[[float], Outcome]) -> Array:

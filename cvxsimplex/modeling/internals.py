@@ -22,7 +22,8 @@ from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
 from cvxpy.constraints import Equality, Inequality
 from cvxpy.reductions.solution import Solution
-from cvxpy.reductions.solvers.defines import INSTALLED_SOLVERS
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+from cvxpy.reductions.solvers.defines import INSTALLED_MI_SOLVERS, INSTALLED_SOLVERS
 from cvxpy.settings import INFEASIBLE_OR_UNBOUNDED
 from cvxpy.transforms import indicator
 
@@ -30,6 +31,7 @@ from cvxsimplex.core.inputs import Array, Matrix
 
 __all__ = [
     "INFEASIBLE_OR_UNBOUNDED",
+    "INSTALLED_MI_SOLVERS",
     "INSTALLED_SOLVERS",
     "AddExpression",
     "AffAtom",
@@ -55,6 +57,7 @@ __all__ = [
     "atom_gradients",
     "diag_mat",
     "diag_vec",
+    "dims_to_solver_cones",
     "index",
     "is_perspective",
     "indicator",

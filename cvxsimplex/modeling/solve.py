@@ -79,7 +79,7 @@ def solve(problem: cp.Problem, **options: Any) -> Result:
 
 _MESSAGES = {
     USER_LIMIT: "The best feasible point so far is kept; raise max_iter or time_limit to go on.",
-    INACCURATE: "The convex steps did not reach full accuracy; try another solver.",
+    INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
 }
 
 

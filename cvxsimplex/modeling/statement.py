@@ -34,7 +34,8 @@ class Statement:
         self.constraints: list[cp.Constraint] = []
         self.size_limits: list[SizeLimit] = []
         self.sets: list[tuple[ConvexSet, slice]] = []
-        hidden = [node.args for node in nodes(self.objective) if isinstance(node, cx.indicator)]
+        roots = [self.objective, *(c for c in problem.constraints if not isinstance(c, ConvexSet))]
+        hidden = [node.args for node in nodes(roots) if isinstance(node, cx.indicator)]
         for constraint in sum(hidden, problem.constraints):
             if isinstance(constraint, ConvexSet):
                 start = len(self.constraints)

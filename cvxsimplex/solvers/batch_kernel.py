@@ -12,7 +12,7 @@ def solve_many(gram: Array, norms: Array, linears: Array, uppers: Array, points:
     """For each row, descend on ½ xᵀ gram x + linear · x over the unit simplex, in place.
 
     `uppers` has one row of upper bounds for all, or one for each; a bound is 0 or infinite.
-    A row of `points` that is zero starts from its best vertex.
+    A row of `points` that is zero starts from its best vertex or, with few columns, the last row.
     """
     p = norms.size
     factor, scratch = np.empty((p, p)), np.empty((SPARE_ROWS + 1, p + 1))
@@ -22,6 +22,11 @@ def solve_many(gram: Array, norms: Array, linears: Array, uppers: Array, points:
         ones[0, j] = 1.0
     for row in range(len(points)):
         x, linear, upper = points[row], linears[row], uppers[min(row, len(uppers) - 1)]
+        is_empty = row > 0 and p <= 16 and len(uppers) == 1
+        for j in range(p if is_empty else 0):
+            is_empty &= x[j] == 0
+        for j in range(p if is_empty else 0):  # neighbouring targets tend to be alike
+            x[j] = points[row - 1, j]
         largest, lowest = 0.0, np.inf
         for j in range(p):
             value = gram[j, j] / 2 + linear[j]

@@ -137,7 +137,9 @@ class GradientRows:
     def row_space(self) -> tuple[Array, Array]:
         """The Hessian's eigenvectors of nonzero curvature, as rows, and those curvatures."""
         terms = [(w, t) for w, t in self.risk.terms if isinstance(t, LeastSquares) and w > 0]
-        if hessian.largest_rank(self.risk) < self.domain.dim and len(terms) == len(self.risk.terms):
+        if 0 < hessian.largest_rank(self.risk) < self.domain.dim and len(terms) == len(
+            self.risk.terms
+        ):
             root = np.vstack([np.sqrt(2 * w) * dense(term.operator.matrix) for w, term in terms])
             _, singular, basis = np.linalg.svd(root, full_matrices=False)
             kept = singular > 1e-10 * singular.max()

@@ -104,7 +104,7 @@ class Recipe:
         if self.method != "auto":
             fits = selection.refits(problem, path)
             risks = problem.risks(fits)
-        sigma = selection.estimate_sigma(problem, risks, path.sizes, self.sigma)
+        sigma = selection.estimate_sigma(problem, fits, risks, path.sizes, self.sigma)
         scores = selection.criterion(problem, risks, path.sizes, sigma)
         allowed = (path.sizes > 0) & (path.sizes <= (self.max_size or np.inf))
         if not allowed.any():
@@ -164,16 +164,14 @@ def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -
     cuts = np.sqrt(np.diff([problem.price(own) for own in sizes]).clip(0) / steps)
     density = np.exp(-2 * (scores - cuts) ** 2) / np.sqrt(np.pi / 2)
     search = float(np.sum(steps * cuts * density)) if problem.refit_keeps_frame else 0.0
-    if is_estimated and np.isnan(selection.first_sigma(problem)):
-        # The minimiser interpolates, so σ comes from the choice itself and cannot judge it. Ask for
-        # a clear gap among the scores, and that such data would let the minimiser interpolate.
-        if search > 2 + domain.freedom(size) / 4:
-            return False
-        like = problem.simulated(choice.solution, sigma)
-        if like.n - like.freedom(like.erm) > 0.3 * like.n:
-            return False
+    # Where the minimiser interpolates, σ comes from the choice itself and cannot judge it.
+    if is_estimated and np.isnan(selection.first_sigma(problem)) and search > 2 + size / 4:
+        return False
     if problem.refit_keeps_frame and problem.doubt(choice.solution, sigma) > 0.15 * size:
         return False  # columns are so alike that spreading the weight beats guessing among them
     saved = problem.freedom(problem.erm) - domain.freedom(size)
     lost = (risk - problem.risk.value(problem.erm)) / unit
-    return lost + 4 * search <= 2.3 * max(saved, 0.0) + 1e-6
+    saved, borderline = max(saved, 0.0), steps[(scores < 3 * cuts) & (sizes[1:] <= size)].sum()
+    # With few weights to save, Cp is mostly chance. A clear gap and a loss like χ² then decide.
+    is_clear = borderline <= min(1, size / 4) and lost <= saved + 3.5 * np.sqrt(2 * saved) + 2
+    return bool(is_clear and problem.refit_keeps_frame or lost + 4 * search <= 2.3 * saved + 1e-6)

@@ -35,6 +35,8 @@ def one_target(X: Matrix, penalty: float, max_size: int | None, y: Array) -> Arr
     require_finite("y", y)
     if not np.isfinite(design.squared_norms).all():
         require_finite("X", X)
+    if design.squared_norms.max() < 1e-280 and abs(X).max() > 0:
+        raise ValueError("The squares of X underflow; multiply the data by a constant.")
     penalties = (NegativeSquares(penalty),) if penalty else ()
     model = Model(mean_squares(design, y), SimplexDomain(X.shape[1]), penalties, max_size=max_size)
     return NativeSolver(Options()).solve(model, finish=False).point

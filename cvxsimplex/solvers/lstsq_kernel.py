@@ -70,7 +70,7 @@ def _solve_one(data: Array, transposed: bool, y: Array, out: Array) -> bool:
         target += y[i] * y[i]
     for j in range(p):
         distance = norms[j] - 2 * linear[j] + target
-        if not NEAR * target <= distance < np.inf:
+        if not NEAR * target + 1e-280 <= distance < np.inf:
             return False
         product[j], norms[j], linear[j] = (
             distance + 2 * out[j],

@@ -30,14 +30,21 @@ def step_type(model: Model) -> Any:
         return GradientStep
     if isinstance(model.loss, Likelihood):
         return MixtureStep
+    is_denoising = not model.loss.terms and np.ndim(model.loss.ridge) == 0 and model.loss.ridge
+    if is_denoising and model.is_plain and model.domain.dim > 500 and not model.penalties:
+        return GradientStep  # one projection, however dense the solution
     if model.ball is not None:
         return DantzigStep
     return PolytopeStep if model.limits is not None and model.loss.is_linear else ExactStep
 
 
+def exact_step(model: Model, options: Options, near: Array | None = None) -> ExactStep:
+    return (ExactStep if model.ball is None else DantzigStep)(model, options, near)
+
+
 def make_step(model: Model, options: Options, near: Array | None = None) -> Any:
     if model.inverse_squares:
-        convex = make_step(replace(model, inverse_squares=0.0), options, near)
+        convex = exact_step(replace(model, inverse_squares=0.0), options, near)
         return InverseSquaresStep(model, convex)
     return step_type(model)(model, options, near)
 
@@ -58,8 +65,8 @@ class NativeSolver:
         if model.max_size is not None:
             return self._within_size(model, model.max_size, start)
         if model.peak is not None:
-            self.description += ", for each possible largest entry"
-            outcome = minimize_peak(model, self._step_for(replace(model, peak=None)))
+            self.description = "active set, for each possible largest entry"
+            outcome = minimize_peak(model, exact_step(replace(model, peak=None), self.options))
         else:
             kept = self._step
             step = None if model.inverse_squares else self._step_for(model)

@@ -70,13 +70,14 @@ class Family:
         if stops[0].point is None:
             return self._path(stops)
         scale, ratio = scale_at(stops[0].point), 4.0
-        reached, still = 1e-9 * scale, None
+        reached, still, length = 1e-9 * scale, None, 0.0
         for _ in progress(range(2000), self.name if self.verbose else None, total=0):
             last, trial = stops[-1], self.stop(reached * ratio, stops[-1].point)
             if trial.solution is None or last.solution is None or trial.status == USER_LIMIT:
                 stops.append(trial)
                 break
-            change = np.linalg.norm(trial.solution - last.solution) / np.linalg.norm(last.solution)
+            length = max(length, np.linalg.norm(last.solution), 1e-300)
+            change = np.linalg.norm(trial.solution - last.solution) / length
             jump = abs(trial.size - last.size) > max(1, last.size // 16) or change > 0.1
             if jump and ratio > 1.004 and reached > 1e-9 * scale:
                 ratio = np.sqrt(ratio)
@@ -87,7 +88,7 @@ class Family:
             else:
                 stops += [trial] if still is None else [still, trial]
                 ratio, still = min(ratio**1.5, 1.5), None
-            if stops[-1].size == 1 and len(stops) > 1 or reached > 1e5 * scale:
+            if stops[-1].size <= 1 and len(stops) > 1 or reached > 1e5 * scale:
                 break
         return self._path(stops if len(stops) > 1 else [*stops, self.stop(scale, stops[0].point)])
 

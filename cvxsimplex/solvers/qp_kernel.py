@@ -23,10 +23,10 @@ from cvxsimplex.solvers.qp_factor import (
     pivot,
     remove,
 )
-from cvxsimplex.solvers.qp_pricing import TOLERANCE, merit_of
+from cvxsimplex.solvers.qp_pricing import TOLERANCE, merit_of, take_best
 
 SOLVED, UNFINISHED, INDEFINITE = 0, 1, 2
-SPARE_ROWS = 8  # `scratch` has these rows, then the tableau; and one column more than x
+SPARE_ROWS = 7  # `scratch` has these rows, then the tableau; and one column more than x
 _WORK_PER_CALL = 3e8  # operations before Python gets to see Ctrl-C and the clock
 
 
@@ -145,8 +145,8 @@ def minimize(
     `basis`, `free[:size]` and `factor` carry over to a later call with the same `gram`.
     """
     k, m = x.size, basis.size
-    product, reduced, merit, placed = scratch[0, :k], scratch[1, :k], scratch[2], scratch[3]
-    forward, column, listed, ghost = scratch[4], scratch[5], scratch[6], scratch[7]
+    product, reduced, merit, placed = scratch[0, :k], scratch[1, :k], scratch[2, :k], scratch[3]
+    forward, column, ghost = scratch[4], scratch[5], scratch[6]
     tableau = scratch[SPARE_ROWS:]
     eliminate(rows, rhs, basis, tableau, k)
     for i in range(m):
@@ -155,14 +155,17 @@ def minimize(
             value -= tableau[i, j] * x[j]
         x[basis[i]] = min(max(x[basis[i]] + value, lower[basis[i]]), upper[basis[i]])
 
+    for j in range(k):
+        placed[j] = ghost[j] = 0.0
+
     work, idle, best = 0.0, 0, np.inf
     while work < _WORK_PER_CALL * (10 if idle else 1):
         for j in range(k):
             product[j] = 0.0
         reach, n_inside = 0.0, 0
         for j in range(k):
-            if x[j] != lower[j] and x[j] != upper[j]:
-                n_inside += 1
+            n_inside += (x[j] != lower[j]) & (x[j] != upper[j])
+        for j in range(k):
             if x[j] != 0 and norms[j] > 0:
                 add_multiple(product, x[j], gram[j])
                 reach += norms[j] * abs(x[j])
@@ -171,19 +174,17 @@ def minimize(
             curvature += x[j] * product[j]
             value += x[j] * linear[j]
             reduced[j] = product[j] + linear[j]
-            placed[j] = 0.0
         shared = 0.0
         for i in range(m):
             basic = basis[i]
             add_multiple(reduced, -product[basic] - linear[basic], tableau[i])
             shared += abs(linear[basic]) + norms[basic] * reach
-            placed[basic] = 1.0
         # Rounds without progress loosen the test, so that rounding cannot make them endless.
         value += curvature / 2
         idle = 0 if value < best - 1e-15 * shared else idle + 1
         best = min(best, value)
         tolerance = TOLERANCE * (1 + (idle / m) ** 2)
-        if idle == 0:
+        if idle == 0 and m > 1:
             for j in range(k):
                 ghost[j] = 0.0
             for j in basis:
@@ -198,20 +199,20 @@ def minimize(
         moving = False
         for a in range(size):
             forward[a] = -reduced[free[a]]
-            placed[free[a]] = 1.0
             moving |= merit[free[a]] > 0
         for a in range(size):
             forward[a] /= factor[a, a]
             add_multiple(forward[a + 1 : size], -forward[a], factor[a, a + 1 :])
 
         # Variables that are off their bounds join the factor first, then the best violators.
-        before, shape, count = size, CURVED, 0
-        for j in range(k):
-            if (merit[j] > 0 or lower[j] < x[j] < upper[j]) and placed[j] == 0:
-                if not lower[j] < x[j] < upper[j]:
-                    listed[count] = j
-                    count += 1
-                elif shape == CURVED and (curvature != 0 or merit[j] > 0):
+        before, shape = size, CURVED
+        for a in range(size + m):
+            j = free[a] if a < size else basis[a - size]
+            n_inside -= x[j] != lower[j] and x[j] != upper[j]
+            merit[j], placed[j] = 0.0, 1.0
+        for j in range(k if n_inside else 0):
+            if lower[j] < x[j] < upper[j] and placed[j] == 0:
+                if shape == CURVED and (curvature != 0 or merit[j] > 0):
                     free[size] = j
                     shape = append(
                         gram, norms, tableau, basis, free, size, factor, forward, column, reduced[j]
@@ -223,16 +224,16 @@ def minimize(
                     else:
                         size += 1
                         moving |= merit[j] > 0 or shape == NEGATIVE
+                merit[j] = 0.0
+        for a in range(before + m):
+            placed[free[a] if a < before else basis[a - before]] = 0.0
         if shape == CURVED and (size == before or not moving):
             before = size
-            for _ in range(min(count, 1 if idle > 0 else 1 + size // 3)):
-                top = 0
-                for b in range(1, count):
-                    if merit[int(listed[b])] > merit[int(listed[top])]:
-                        top = b
-                j = free[size] = int(listed[top])
-                count -= 1
-                listed[top] = listed[count]
+            for _ in range(1 if idle > 0 else 1 + size // (3 if size > 24 else 8)):
+                j = take_best(merit)
+                if j < 0:
+                    break
+                free[size] = j
                 shape = append(
                     gram, norms, tableau, basis, free, size, factor, forward, column, reduced[j]
                 )
@@ -250,5 +251,6 @@ def minimize(
             lower, upper, x, tableau, basis, free, size, factor, forward, column, ghost,
             shape != CURVED,
         )  # fmt: skip
-        work += 500 + k * (n_inside + 10 * m) + (added + 2 * steps) * n_inside * n_inside
+        used = size + steps + n_inside
+        work += 500 + k * (used + 10 * m) + (added + 2 * steps) * used * used
     return UNFINISHED, size

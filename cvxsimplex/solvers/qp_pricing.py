@@ -15,6 +15,19 @@ def merit_of(gain: float, noise: float, distance: float) -> float:
     return gain * (gain / (abs(distance) + gain)) if gain > noise else 0.0
 
 
+@inner_kernel
+def take_best(merit: Array) -> int:
+    """The place of the largest merit, which is then cleared; −1 if none is positive."""
+    bits, top = merit.view(np.int64), 0  # positive floats order as integers, whose max vectorises
+    for j in range(bits.size):
+        top = max(top, bits[j])
+    for j in range(bits.size if top else 0):
+        if bits[j] == top:
+            bits[j] = 0
+            return j
+    return -1
+
+
 @kernel
 def best_few(merit: Array, count: int) -> Array:
     """The places of up to `count` of the largest positive merits, in increasing order of place."""
@@ -65,4 +78,11 @@ def choose_entering(
         merit[j] = merit_of(-reduced[j], noise, norms[j] * norms[j] - 2 * product[j] + curvature)
     for j in members:
         merit[j] = 0.0
+    # Along a run of near copies, such as a grid, a sample tells as much as the whole run.
+    before = 0.0
+    for j in range(merit.size - 1):
+        own, after = merit[j], merit[j + 1]
+        if j % 8 and abs(before + after - 2 * own) < 0.02 * own and own < max(before, after):
+            merit[j] *= 1e-6
+        before = own
     return best_few(merit, max(LEAST_BATCH, n_used))

@@ -30,7 +30,9 @@ def first_sigma(problem: Regression) -> float:
     return residual_sigma(problem) if enough else np.nan
 
 
-def estimate_sigma(problem: Regression, risks: Array, sizes: Array, given: float | None) -> float:
+def estimate_sigma(
+    problem: Regression, fits: list[Any], risks: Array, sizes: Array, given: float | None
+) -> float:
     """σ as `given`, from the minimiser's residual or, if it interpolates, the candidates'."""
     if given is not None:
         return given
@@ -46,7 +48,11 @@ def estimate_sigma(problem: Regression, risks: Array, sizes: Array, given: float
     prices = np.array([problem.price(size) for size in sizes])
     profile = problem.n * np.log(np.maximum(risks, problem.rounding)) + prices
     best = np.where(usable, profile, np.inf).argmin()
-    return float(np.sqrt(max(risks[best], 0.0) * problem.n / max(left[best], 1.0)))
+    sigma = float(np.sqrt(max(risks[best], 0.0) * problem.n / max(left[best], 1.0)))
+    # That may be signal taken for noise. If it were noise, the minimiser could not fit it so well.
+    like, own = problem.simulated(fits[best], sigma), residual_sigma(problem)
+    is_signal = like.n - like.freedom(like.erm) > 0.15 * like.n and residual_sigma(like) > 5 * own
+    return own if is_signal else sigma
 
 
 def criterion(problem: Regression, risks: Array, sizes: Array, sigma: float) -> Array:
@@ -58,7 +64,7 @@ def criterion(problem: Regression, risks: Array, sizes: Array, sigma: float) -> 
 def by_criterion(problem: Regression, path: Path, sigma: float | None, refit: bool) -> Selection:
     fits = refits(problem, path)
     risks = problem.risks(fits)
-    sigma = estimate_sigma(problem, risks, path.sizes, sigma)
+    sigma = estimate_sigma(problem, fits, risks, path.sizes, sigma)
     return chosen(
         path, criterion(problem, risks, path.sizes, sigma), fits if refit else None, sigma
     )

@@ -22,6 +22,10 @@ class Condition:
         change = self.image(first) - self.image(second)
         # Dividing by this makes squared violations comparable with squared distances in x.
         self.stretch = inner(change, change) / (inner(first - second, first - second) or 1.0) or 1.0
+        move, origin = first - second, self.image(0 * first)
+        for _ in range(6):  # a typical direction can all but miss a few measurements
+            move = self.pull_back(self.image(move / (np.sqrt(inner(move, move)) or 1.0)) - origin)
+        self.stretch = max(self.stretch, np.sqrt(inner(move, move)) / 30)
 
     def image(self, x: Array) -> Array:
         raise NotImplementedError

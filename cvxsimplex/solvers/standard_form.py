@@ -24,6 +24,8 @@ class StandardForm:
         self.unit = 2.0 ** round(np.log2(total))  # a power of two scales without rounding
         self.n_slacks = slacks = len(limits.rows)
         self.owner = np.arange(dim)
+        if not np.isfinite(self.base).all():
+            raise NoSolution(INFEASIBLE, _explain_bounds(limits, total))
         width, rows, used = limits.upper - self.base, limits.rows, limits.rows @ self.base
         self.cost: Array | float = 0.0
         spare = total - self.base.sum()

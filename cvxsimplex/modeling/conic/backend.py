@@ -1,5 +1,9 @@
 """Calling a named solver on a compiled problem, as accurately as it will go."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -7,6 +11,7 @@ import cvxpy as cp
 from cvxsimplex.core.inputs import as_choice
 from cvxsimplex.core.options import Options
 from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.conic.screening import ScreenedClarabel
 from cvxsimplex.modeling.statement import Statement
 
 
@@ -37,16 +42,41 @@ _GRACE = 1.0  # seconds that a solve may take past the deadline, so that there i
 
 def choose_solver(name: Any, statement: Statement) -> str:
     """Always a name: left to itself, CVXPY would pick an installed MOSEK without a licence."""
+    has_finite_set = any(isinstance(own, cp.FiniteSet) for own in statement.constraints)
     if name is not None:
         try:
-            return as_choice("solver", name, cx.INSTALLED_SOLVERS)
+            name = as_choice("solver", name, cx.INSTALLED_SOLVERS)
         except ValueError as error:
             raise SolverUnavailable(f"{error} Install that solver, or leave it out.") from None
-    if statement.problem.is_mixed_integer():
-        return "HIGHS"
+        if has_finite_set and name not in cx.INSTALLED_MI_SOLVERS:  # CVXPY would relax the set
+            raise SolverUnavailable(f"FiniteSet needs a mixed-integer solver, and {name} is not.")
+        return name
+    if has_finite_set or statement.problem.is_mixed_integer():
+        return "SCIP" if "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
     cones = [c.args[0] for c in statement.constraints if isinstance(c, cp.PSD)]
     side = max((cone.shape[-1] * (1 + cone.is_complex()) for cone in cones), default=0)
     return "SCS" if side > _MAX_INTERIOR_POINT_DIM else "CLARABEL"
+
+
+def _is_large(data: Any) -> bool:
+    return isinstance(data, dict) and getattr(data.get("A"), "size", 0) > 100_000
+
+
+def _interruptibly(call: Callable[[], Any]) -> Any:
+    """Wait for a solver in another thread, since Ctrl-C cannot reach into its compiled code."""
+    future: Future = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.1)
+    return future.result()
 
 
 class Backend:
@@ -55,6 +85,7 @@ class Backend:
     def __init__(self, name: str, options: Options) -> None:
         self.name, self._options = name, options
         self.achieved = 1.0  # the last solve's duality gap or residual, whichever is larger
+        self._screened: ScreenedClarabel | None = None
         self._attempts = list(_ATTEMPTS.get(name, [(1e-8, {})]))
 
     @property
@@ -63,8 +94,9 @@ class Backend:
 
     def settings(self, problem: cp.Problem, attempt: int = 0) -> dict[str, Any]:
         settings = dict(self._attempts[attempt][1])
-        if self.name == "CLARABEL" and not any(isinstance(c, cp.PSD) for c in problem.constraints):
-            settings["direct_solve_method"] = "qdldl"
+        has_psd = any(isinstance(own, cp.PSD) for own in problem.constraints)
+        if self.name == "CLARABEL" and not has_psd and not problem.objective.expr.is_pwl():
+            settings["direct_solve_method"] = "qdldl"  # measured faster, but not for these two
         if self._options.time_limit is not None:
             seconds = min(max(self._options.time_left, _GRACE), 1e9)
             if self.name in _TIME_LIMITS:
@@ -73,25 +105,36 @@ class Backend:
                 settings["mosek_params"] = {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}
         return settings
 
-    def solve(self, problem: cp.Problem) -> cx.Solution:
-        """Solve without writing to any variable. CVXPY compiles the problem only the first time."""
+    def solve(self, problem: cp.Problem, only_cost_changes: bool = False) -> cx.Solution:
+        """Solve without writing to any variable. CVXPY compiles the problem only the first time.
+
+        With `only_cost_changes`, this is the one problem of which only the linear term varies.
+        """
         while True:
-            solution = self._attempt(problem)
+            solution = self._attempt(problem, only_cost_changes)
             if solution.status == cp.OPTIMAL_INACCURATE and self.name == "CLARABEL":
                 solution.status = cp.OPTIMAL  # it met the reduced tolerances, which we set
             settled = solution.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED)
             if settled or len(self._attempts) == 1 or self._options.expired:
                 break
             self._attempts.pop(0)
-        if solution.status == cp.SOLVER_ERROR:
+        if solution.status in (cp.SOLVER_ERROR, "UNKNOWN"):
             raise cp.SolverError(f"{self.name} failed on a convex step; name another solver.")
         return solution
 
-    def _attempt(self, problem: cp.Problem) -> cx.Solution:
+    def _attempt(self, problem: cp.Problem, only_cost_changes: bool) -> cx.Solution:
         settings = self.settings(problem)
-        data, chain, inverse = problem.get_problem_data(self.name, solver_opts=settings)
         try:
-            raw = chain.solve_via_data(problem, data, self.name == "SCS", False, settings)
+            data, chain, inverse = problem.get_problem_data(self.name, solver_opts=settings)
+        except cp.SolverError as error:
+            advice = "Integer variables with curved terms need a solver such as SCIP (pyscipopt)."
+            raise SolverUnavailable(f"{error} {advice * problem.is_mixed_integer()}") from None
+        try:
+            call = partial(chain.solve_via_data, problem, data, self.name == "SCS", False, settings)
+            if self.name == "CLARABEL" and only_cost_changes and isinstance(data, dict):
+                self._screened = self._screened or ScreenedClarabel(data)
+                call = partial(self._screened.solve, data["c"], settings)
+            raw = _interruptibly(call) if self.name != "SCS" and _is_large(data) else call()
         except Exception as error:
             if self.name == "MOSEK" and "license" in str(error).lower():
                 raise SolverUnavailable(
@@ -99,11 +142,13 @@ class Backend:
                     f"`solver` to use a free solver. MOSEK said: {error}"
                 ) from error
             raise
-        if self.name == "SCS" and "interrupted" in raw["info"]["status"]:  # SCS catches Ctrl-C
-            raise KeyboardInterrupt
         self.achieved = self.accuracy
-        if self.name == "CLARABEL":
+        if isinstance(raw, cx.Solution):  # without variables, CVXPY answers by itself
+            self.achieved = 0.0
+        elif self.name == "CLARABEL":
             self.achieved = max(abs(raw.obj_val - raw.obj_val_dual), raw.r_prim, raw.r_dual)
         elif self.name == "SCS":
+            if "interrupted" in raw["info"]["status"]:  # SCS catches Ctrl-C
+                raise KeyboardInterrupt
             self.achieved = max(raw["info"][key] for key in ("gap", "res_pri", "res_dual"))
         return chain.invert(raw, inverse)

@@ -24,7 +24,7 @@ from cvxsimplex.modeling.reading.linear import Weights, expand, is_linear
 from cvxsimplex.solvers import cccp
 
 FEASIBLE = 1e-6  # the largest violation, relative to a constraint's scale, that counts as none
-_FIRST_PENALTY, _GROWTH = 0.005, 1.25
+_GROWTH = 1.3
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class _FeasibleStep(ConicStep):
         self, program: Program, solver: str, options: Options, rows: dict[int, list[Rows]]
     ):
         super().__init__(program, solver, options)
-        self.is_convex, self._rows = False, rows
+        self.is_convex, self.only_cost_changes, self._rows = False, False, rows
 
     def linearise(self, at: Array | None) -> None:
         super().linearise(at)
@@ -166,6 +166,8 @@ class DccpBridge:
                 self._rows[place] = [
                     Rows.of(program, own, sign) for sign in (1, -1)[: 1 + own.is_equality]
                 ]
+        # The objective and each row are of order one, so at first the rows together hardly count.
+        self._first_penalty = 0.01 / sum(both[0].convex.size for both in self._rows.values())
         self._plain = ConicStep(program, solver, options)
 
     def solve(self, start: Array | None) -> Outcome:
@@ -197,7 +199,7 @@ class DccpBridge:
         program, rows = self._program, [own for both in self._rows.values() for own in both]
         objective = program.convex_part if with_objective else cp.Constant(0.0)
         # Rows that stand in for terms of the objective must outweigh even the first penalty.
-        heavy = 10 / _FIRST_PENALTY
+        heavy = 10 / self._first_penalty
         if with_objective and program.split.concave:
             level = cp.Variable(1, value=np.zeros(1))
             terms = [
@@ -220,7 +222,7 @@ class DccpBridge:
         program, z = self._program, cp.Variable(point.size)
         problem = self._problem(z, True)
         # Under too low a penalty the subproblem is unbounded, and DCCP gives up.
-        for penalty in (*(_FIRST_PENALTY * 30.0 ** np.arange(4)), None):
+        for penalty in (*(self._first_penalty * 30.0 ** np.arange(4)), None):
             problem = self._problem(z, False) if penalty is None else problem
             z.value = point
             for key, value in program.space.unpack(point).items():

@@ -26,8 +26,9 @@ from cvxsimplex.solvers import cccp
 class ConicRoute:
     """Outcomes hold the statement's coordinates, and one dual for each of its constraints."""
 
-    def __init__(self, statement: Statement, options: Options, reason: str) -> None:
-        self._statement, self._options, self._has_warned = statement, options, False
+    def __init__(self, statement: Statement, options: Options, reason: str = "") -> None:
+        """Without a `reason` the problem is one of our own making, and gets no warnings."""
+        self._statement, self._options, self._has_warned = statement, options, not reason
         self.solver = choose_solver(options.solver, statement)
         self.description = f"conic ({self.solver}): {reason}"
 

@@ -71,9 +71,7 @@ class Scaling:
 
     def row_sizes(self, constraint: cp.Constraint) -> Array:
         """A scale for each row of a constraint; one for all, unless they are far apart."""
-        pieces: list[cp.Expression] = []
-        for side in constraint.args:
-            pieces += side.args if isinstance(side, cx.AddExpression) else [side]
+        pieces = [piece for side in constraint.args for piece in _summands(side)]
         sizes = self.size(*pieces, typical=True)
         common = sizes.max()
         if any(isinstance(piece, cp.Variable) for piece in pieces):
@@ -85,7 +83,8 @@ class Scaling:
         """The same function, of the twin variables, with each atom's argument of order one."""
         if isinstance(node, cp.Variable):
             twin = _times(self.units[node.id], self.twins[node.id])
-            if node.is_nonneg() or node.is_nonpos():  # the DCP rules may rely on the sign
+            # The DCP rules may rely on the sign.
+            if twin is not node and (node.is_nonneg() or node.is_nonpos()):
                 return cx.nonneg_wrap(twin) if node.is_nonneg() else cx.nonpos_wrap(twin)
             return twin
         if node.is_constant():
@@ -118,6 +117,14 @@ class Scaling:
         return _times(size**degree, rebuilt(atom, lambda arg: _times(1 / size, self(arg))))
 
 
+def _summands(expr: cp.Expression) -> list[cp.Expression]:
+    """The parts of a sum, up to sign. They can be large where the sum cancels."""
+    is_same = isinstance(expr, cp.reshape) and expr.shape == expr.args[0].shape
+    if is_same or isinstance(expr, cx.AddExpression | cx.NegExpression):
+        return [piece for arg in expr.args for piece in _summands(arg)]
+    return [expr]
+
+
 def _times(factor: float, expr: cp.Expression) -> cp.Expression:
     return expr if factor == 1 else factor * expr
 
@@ -144,6 +151,9 @@ def _infer_units(roots: list[Any], geometry: Geometry, kept: set[int]) -> dict[i
     sums = [] if len(units) == len(space.variables) else _sums(roots)
     while len(units) < len(space.variables):
         point = geometry.random_point(np.random.default_rng(0), _spread(units, space))
+        for key, place in space.places.items():
+            if key not in units:  # at unit size, wherever its bounds are
+                point[place] = np.linspace(0.5, 1.5, place.stop - place.start)
         at = Evaluator(space.unpack(point))
         guesses: dict[int, list[float]] = {}
         for terms in sums:

@@ -12,6 +12,7 @@ from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import INFEASIBLE, NOT_FOUND, USER_LIMIT, Outcome
+from cvxsimplex.modeling.conic.backend import Backend
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.reading.affine import read_affine
 from cvxsimplex.modeling.reading.entrywise import entrywise
@@ -46,10 +47,18 @@ def solve_within_size(
             "one design for all columns. Solve the columns one at a time instead."
         )
     program = Program(changed(statement))
-    relaxed = solve(changed(statement), start)
+    try:
+        relaxed = solve(changed(statement), start)
+    except NoSolution as failure:
+        if failure.value > 0:
+            raise
+        # Without the limit the problem is unbounded, which says nothing about it with the limit.
+        anywhere = changed(statement)
+        anywhere.objective = cp.Constant(0.0)
+        relaxed = Outcome(solve(anywhere, None).point, -np.inf)
     if isinstance(limit, Cardinality):
         supports = _ConicSupports(statement, program, relaxed, solve)
-        if supports.allows(relaxed):
+        if relaxed.value > -np.inf and supports.allows(relaxed):
             return relaxed
         found = Search(supports, supports.k, supports.lower > 0, options).run(relaxed.value)
     else:
@@ -132,7 +141,7 @@ class _ConicSupports:
             self.k = largest_size(
                 self.k, self._least, geometry.sums[covered[0]], self.lower, self._upper
             )
-        self.noise, self.effort = 1e-8 * program.size, 3
+        self.noise, self.effort, self._has_point = 1e-8 * program.size, 3, False
         self._tries = int(np.clip(600 // self._places.size, 8, 30))
 
     def allows(self, outcome: Outcome) -> bool:
@@ -152,9 +161,10 @@ class _ConicSupports:
         try:
             outcome = self._solve(changed(self._statement, None, *more), None)
         except NoSolution as failure:
-            if failure.value < 0:
+            if failure.value < 0 and support.size <= self.k:
                 raise
             return None
+        self._has_point |= least is None
         return outcome if np.isfinite(outcome.value) else None
 
     def _dropped(self) -> Outcome | None:
@@ -181,6 +191,28 @@ class _ConicSupports:
                 if np.count_nonzero(self.weights(outcome)) <= self.k:
                     break
             yield self.weights(outcome)
+        if not self._has_point:
+            yield self._any_support()
+
+    def _any_support(self) -> Array:
+        """A feasible support, or proof that none exists, for piecewise linear constraints."""
+        program, geometry, none = self._program, self._program.geometry, np.zeros(self._places.size)
+        on_simplex = np.isin(self._places, geometry.members)
+        upper = np.minimum(self._upper, np.where(on_simplex, geometry.sums.max(initial=0), np.inf))
+        if program.nonconvex or not np.isfinite([self.lower, upper]).all():
+            return none
+        used, units = cp.Variable(none.size, boolean=True), program.units[self._places]
+        x, least = program.flat[self._places], np.maximum(self.lower, self._least or -np.inf)
+        links = [x <= cp.multiply(upper / units, used), x >= cp.multiply(least / units, used)]
+        problem = cp.Problem(
+            cp.Minimize(0), [*program.scaled_constraints, *links, cp.sum(used) <= self.k]
+        )
+        if not problem.is_lp():
+            return none
+        found = Backend("HIGHS", Options(time_limit=30)).solve(problem)
+        if found.status == cp.INFEASIBLE:
+            raise NoSolution(INFEASIBLE, f"No point with at most {self.k} nonzeros is feasible.")
+        return np.rint(found.primal_vars.get(used.id, none))
 
     def outsiders(self, support: Array, outcome: Outcome) -> Array:
         zeros = np.setdiff1d(np.arange(self._places.size), np.flatnonzero(self.weights(outcome)))
@@ -207,7 +239,7 @@ class _ConicSupports:
         leaving = free[np.argsort(self.weights(outcome)[free])]
         if support.size < self.k:
             yield from (np.sort(np.append(support, j)) for j in entering[:3])
-        if self._least and support.size > 1:
+        if self._least:
             yield from (support[support != i] for i in leaving[:2])
         pairs = sorted(
             product(range(leaving.size), range(entering.size)),

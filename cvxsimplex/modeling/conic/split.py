@@ -46,6 +46,14 @@ def resolve(node: Any) -> Any:
     if getattr(node, "is_opaque", False):
         return node.copy([resolve(arg) for arg in node.args])
     node = rebuilt(node, resolve)
+    if (
+        isinstance(node, cx.Inequality)
+        and node.args[0].is_constant()
+        and (inverse := reciprocal(node.args[1]))
+    ):
+        floor = node.args[0].value
+        if np.size(floor) == 1 and floor > 0 < inverse[0]:  # c ≤ t / g, with the same multiplier
+            return floor**2 / inverse[0] * inverse[1] <= floor
     if not isinstance(node, cx.MulExpression | cx.QuadForm | cx.Power) or node.is_affine():
         return node
     found = classify(node, Weights(1.0, np.ones((1, node.size))))
@@ -149,6 +157,8 @@ def _explain(term: Any) -> str:
         term = unknown[0]
     if isinstance(term, cx.MulExpression):
         advice = "Write a product a * b of affine terms as (square(a + b) - square(a - b)) / 4."
+    elif reciprocal(term):
+        advice = "An inverse norm, such as inv_l2, can be minimised, or kept above a number."
     elif isinstance(term, cx.DivExpression):
         advice = (
             "Write 1 / b as inv_pos(b) and a**2 / b as quad_over_lin(a, b), or bound the ratio by "

@@ -34,6 +34,7 @@ class ConicStep(Step):
         if program.split.concave:
             self.objective = self.objective + self.slope @ program.flat
         self.inverses = [_Inverse(program, *inverse) for inverse in program.split.inverses]
+        self.only_cost_changes = bool(program.split.concave) and not self.inverses
         for inverse in self.inverses:
             self.objective = self.objective + inverse.cost
             self.extra.append(inverse.constraint)
@@ -59,7 +60,7 @@ class ConicStep(Step):
 
     def solve(self, at: Array | None) -> Outcome:
         self.linearise(at)
-        solution = self.backend.solve(self.problem)
+        solution = self.backend.solve(self.problem, self.only_cost_changes)
         if solution.status in _NO_MINIMUM:
             solution = self.backend.solve(self.build(0.0))
             if solution.status == cp.OPTIMAL and (at is not None or self.is_convex):
@@ -86,7 +87,8 @@ class ConicStep(Step):
             raise NoSolution(failure, f"{self.backend.name} stopped short of a feasible point.")
         size = max(program.size, program.scaling.objective_size(program.split, program.at(point)))
         self.noise = self.backend.accuracy * size + 1e-15 * abs(value)
-        error = (10 * self.backend.achieved + 1e-13) * size + abs(value - program.objective(raw))
+        error = (10 * self.backend.achieved * max(1.0, np.abs(raw).max(initial=0.0)) + 1e-13) * size
+        error += abs(value - program.objective(raw))
         duals = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
         return Outcome(point, value, status, duals=(raw, program.user_duals(duals), error))
 
@@ -108,6 +110,8 @@ class ConicStep(Step):
         program, (_, duals, error) = self.program, outcome.duals
         point, exact = self._polished(outcome, can_solve)
         value = program.objective(point)
+        # So far out, the solver cannot tell a minimum from a slope that falls without limit.
+        exact &= np.abs(point).max(initial=0.0) < 1e6
         status = outcome.status if exact or outcome.status != OPTIMAL else INACCURATE
         history = [max(earlier, value) for earlier in outcome.history[:-1]] + [value]
         final = Outcome(point * program.units, value, status, history, duals=duals)

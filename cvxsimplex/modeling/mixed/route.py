@@ -60,7 +60,7 @@ class MixedRoute:
                 raise Declined("the solver was named")
             problem = recognise(statement, atom)
         except Declined as reason:
-            self.solver = ConicRoute(statement, self._options, "").solver
+            self.solver = ConicRoute(statement, self._options).solver
             self.description = f"conic ({self.solver}, generating atoms): {reason}"
             relaxed = self._relaxed()
             outcome = self._generate(relaxed)
@@ -75,8 +75,14 @@ class MixedRoute:
         return replace(outcome, bound=relaxed.bound, certified=self._is_closed(outcome, relaxed))
 
     def _is_closed(self, outcome: Outcome, relaxed: Outcome) -> bool:
-        gap = np.inf if relaxed.bound is None else outcome.value - relaxed.bound
-        return bool(gap <= self._options.tol * abs(outcome.value))
+        assert relaxed.bound is not None
+        gap = outcome.value - relaxed.bound
+        # An optimum of zero has no size to be relative to; then the relaxation's own test stands.
+        is_zero = (
+            relaxed.certified
+            and abs(outcome.value) <= 2 * (relaxed.value - relaxed.bound) >= gap / 2
+        )
+        return bool(gap <= self._options.tol * abs(outcome.value) or is_zero)
 
     def _factored(self, problem: Any, relaxed: Outcome | None) -> Outcome:
         starts: list[Factors | None] = [None]
@@ -106,7 +112,7 @@ class MixedRoute:
 
         objective = type(problem.objective)(swap(statement.objective))
         inner = Statement(cp.Problem(objective, [*more, *map(swap, problem.constraints)]))
-        outcome = ConicRoute(inner, self._options, "").solve(None)
+        outcome = ConicRoute(inner, self._options).solve(None)
         values, duals = inner.space.unpack(outcome.point), outcome.duals
         own = replace(outcome, point=statement.space.pack(values), duals=duals[len(more) :])
         return own, Evaluator(values), duals[: len(more)]
@@ -124,13 +130,14 @@ class MixedRoute:
         B, gamma, options = self._atom.args[0], self._atom.gamma, self._options
         U, values, Vt = np.linalg.svd(self._matrix(relaxed.point), full_matrices=False)
         rank = max(1, min(np.count_nonzero(values > 1e-4 * values[0]), _MAX_ATOMS // 2))
+        size = values[0] or 1.0
         U, V, best, history = U[:, :rank], Vt[:rank].T, None, []
         for _ in range(min(options.max_iter, _MAX_ROUNDS)):
             U, V = (own / mixed.gauge(own, gamma) for own in (U, V))
-            E = cp.Variable(B.shape)
+            E = size * cp.Variable(B.shape)
             left, right = (
-                cp.Variable((B.shape[0], V.shape[1])),
-                cp.Variable((B.shape[1], U.shape[1])),
+                size * cp.Variable((B.shape[0], V.shape[1])),
+                size * cp.Variable((B.shape[1], U.shape[1])),
             )
             price = (1 + gamma) ** 2 * cp.sum(cp.abs(E))
             price += sum(
@@ -138,7 +145,7 @@ class MixedRoute:
             )
             try:
                 outcome, at, (Z,) = self._solve_with(price, E + left @ V.T + U @ right.T == B)
-            except NoSolution as failure:
+            except (NoSolution, cp.SolverError) as failure:
                 if best is not None:
                     break
                 raise NoSolution(

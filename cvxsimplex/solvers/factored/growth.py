@@ -177,14 +177,19 @@ def _best_square(Z: Any, U: Array, gamma: float, size: float) -> tuple[Array, fl
 
 def decompose(B: Array, gamma: float) -> Factors:
     """A cheap exact decomposition: simple ones, improved by denoising with ever less shrinkage."""
+    size = np.abs(B).max() or 1.0
+    U, V = _decompose(B / size, gamma)
+    return U * size, V
+
+
+def _decompose(B: Array, gamma: float) -> Factors:
     best = mixed.simple_factors(B, gamma)
     if B.size > 2500 or mixed.cost(best, gamma) <= mixed.lower_bound(B, gamma) * (1 + 1e-9):
         return best
-    size = np.abs(B).max()
-    target = B.ravel() / size
+    target = B.ravel()
     loss = DenseLoss(Quadratic((), 0.5, -target, target @ target / 2), B.shape)
     problem = FactoredProblem(loss, 0.0, gamma)
-    start = best[0] / size, best[1]
+    start = best
     for lam in np.array([1e-1, 1e-2, 1e-3]) / (1 + gamma) ** 2:
         found = replace(problem, lam=lam).solve(Options(tol=1e-5, max_iter=6), start).factors
         assert found is not None

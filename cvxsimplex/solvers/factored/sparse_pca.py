@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -12,7 +13,7 @@ from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.mixed_norm import soft, unit_columns
 from cvxsimplex.core.operators import Design
 
-_STARTS = 20  # of each of three kinds
+_STARTS = 16  # of each of three kinds
 _MAX_SCANNED = 2000
 
 
@@ -31,11 +32,15 @@ class Covariance:
         image = self.matrix.T @ image if self.is_root else image
         return image - self.removed @ (self.removed.T @ U) if self.removed.size else image
 
-    def block(self, rows: Array, columns: Array) -> Array:
+    def block(self, rows: Any, columns: Any) -> Array:
         if self.is_root:
             own = dense(self.matrix[:, rows].T @ self.matrix[:, columns])
         else:
-            own = self.matrix[np.ix_(rows, columns)]
+            own = (
+                self.matrix[rows, columns]
+                if isinstance(rows, slice)
+                else self.matrix[np.ix_(rows, columns)]
+            )
         return own - self.removed[rows] @ self.removed[columns].T if self.removed.size else own
 
     @cached_property
@@ -49,26 +54,44 @@ class Covariance:
         scale = np.sqrt(max(u @ image[:, 0], 0.0)) or np.inf
         return replace(self, removed=np.hstack([self.removed, image / scale]))
 
+    def _peaks(self, scanned: Array) -> Array:
+        """Each feature's sum of sixth powers of covariances with the others. Only a ranking
+        depends on it, so single precision and one triangle of blocks will do."""
+        size = np.sqrt(self.diagonal.max()) or 1.0
+        own = (
+            self.matrix[:, scanned] / size
+            if self.is_root
+            else self.matrix[np.ix_(scanned, scanned)] / size**2
+        )
+        rough = Covariance(
+            own.astype(np.float32), self.is_root, (self.removed[scanned] / size).astype(np.float32)
+        )
+        peaks = np.zeros(scanned.size)
+        for start in range(0, scanned.size, 128):
+            block = np.square(rough.block(slice(start, start + 128), slice(start, None)))
+            np.fill_diagonal(block, 0.0)
+            np.maximum(block, 1e-10, out=block)  # denormal numbers are slow
+            block *= block * block
+            peaks[start : start + 128] += block.sum(axis=1)
+            peaks[start + 128 :] += block[:, 128:].sum(axis=0)
+        return peaks
+
     @cached_property
     def starts(self) -> Array:
         """The images of the likeliest one-sparse atoms, and a nearly leading eigenvector."""
         d = self.diagonal.size
         by_variance = np.argsort(-self.diagonal, kind="stable")
         leading = self.times(unit_columns(d, by_variance[:4]))
-        for _ in range(6):
+        for _ in range(3):
             leading = self.times(np.linalg.qr(leading)[0])
         leading = np.linalg.svd(leading, full_matrices=False)[0][:, :1]
         # A few large covariances mark a sparse component even where all variances are equal.
-        scanned, peaks, size = by_variance[:_MAX_SCANNED], [], self.diagonal.max() or 1.0
-        for rows in np.array_split(np.arange(scanned.size), -(-scanned.size // 128)):
-            block = self.block(scanned[rows], scanned)
-            block[np.arange(rows.size), rows] = 0.0
-            block *= block / size**2
-            peaks.append(np.einsum("ij,ij,ij->i", block, block, block))
+        scanned = by_variance[:_MAX_SCANNED]
+        peaks = self._peaks(scanned)
         rankings = (
             by_variance,
             np.argsort(-np.abs(leading[:, 0])),
-            scanned[np.argsort(-np.concatenate(peaks))],
+            scanned[np.argsort(-peaks)],
         )
         chosen = np.unique([ranking[:_STARTS] for ranking in rankings])
         return np.hstack([self.times(unit_columns(d, chosen)), leading])
@@ -80,18 +103,18 @@ def best_component(S: Covariance, k: int, images: Array | None = None) -> tuple[
     k = min(k, d)
     for step in range(40):
         sizes, width = np.abs(images), min(2 * k + 2, d) if step < 2 else k
-        cut = np.partition(sizes, d - width - 1, axis=0)[d - width - 1] if width < d else 0.0
+        cut = np.partition(sizes.T.copy(), d - width - 1)[:, d - width - 1] if width < d else 0.0
         U = soft(images, cut) if step < 4 else np.where(sizes > cut, images, 0.0)
         for column in np.flatnonzero(~U.any(axis=0)):  # all the largest entries are tied
             U[np.argsort(-sizes[:, column], kind="stable")[:width], column] = 1.0
         U /= np.abs(U).max(axis=0)
         U /= np.linalg.norm(U, axis=0)
         images = S.times(U)
-        if step >= 5 and step % 3 == 2:  # keep the better half of the distinct supports
+        if step >= 3 and step % 2:  # keep the better half of the distinct supports
             order = np.argsort(-np.einsum("ik,ik->k", U, images), kind="stable")
             distinct = list({np.flatnonzero(U[:, j]).tobytes(): j for j in order[::-1]}.values())
             kept = [j for j in order if j in distinct][: max(4, len(distinct) // 2)]
-            if step >= 14 and len(kept) == U.shape[1]:
+            if step >= 11 and len(kept) == U.shape[1]:
                 break
             U, images = U[:, kept], images[:, kept]
     supports = (
