@@ -73,12 +73,12 @@ def dantzig_by_dccp(X, y, values):
 
 @benchmark
 def dantzig(rng):
-    for n, p in [(300, 500), (300, 2000)]:
+    for n, p in [(150, 500), (150, 2000)]:
         X, y, _ = regression(rng, n, p)
         level = 0.05 * np.sqrt(2 * np.log(p) / n)
         for name, values in [
             ("one λ", level * np.array([2.0])),
-            ("path of 5", level * np.linspace(1.5, 3, 5)),
+            ("path of 3", level * np.linspace(1.5, 3, 3)),
         ]:
 
             def ours(X=X, y=y, values=values):

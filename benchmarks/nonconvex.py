@@ -89,6 +89,9 @@ def by_dccp(build, seed):
         problem.solve(method="dccp", seed=seed, **CLARABEL, **settings)
     except (dccp.utils.NonDCCPError, cp.SolverError, ValueError):
         return np.nan
+    if problem.status == "optimal" and not np.isfinite((convex + concave).value):
+        for x in concave.variables():  # a rounding error outside the domain is not a failure
+            x.value = np.maximum(x.value, 0)
     return (convex + concave).value if problem.status == "optimal" else np.nan
 
 
@@ -132,6 +135,7 @@ def squares(x):
 def conic(rng):
     models = {
         "Absolute loss, negative ℓ₂": on_simplex(cp.norm1, squares, 60, 100),
+        "Absolute loss, negative ℓ₂, 150×500": on_simplex(cp.norm1, squares, 150, 500),
         "Huber loss, logarithm": on_simplex(lambda r: cp.sum(cp.huber(r, 0.1)), logarithm, 60, 100),
         "Norm loss, entropy": on_simplex(lambda r: 8 * cp.norm(r), entropy, 30, 40),
         "Recovery with square roots": square_roots,

@@ -42,12 +42,7 @@ METHODS = [
         MixtureDensity(n_centers=8, n_scales=2),
     ],
     expected_failed_checks=lambda own: (
-        {
-            "check_fit1d": "samples may be a vector",
-            "check_fit2d_predict1d": "samples may be a vector",
-        }
-        if isinstance(own, MixtureDensity)
-        else {}
+        {"check_fit1d": "samples may be a vector"} if isinstance(own, MixtureDensity) else {}
     ),
 )
 def test_scikit_learn_checks(estimator, check):

@@ -22,7 +22,7 @@ observed = np.outer(u, v) + 4 * (rng.random((10, 10)) < 0.04)
 
 B = cp.Variable((10, 10))
 loss = cp.sum(cp.abs(cp.multiply(seen, B - observed)))
-result = cs.solve(cp.Problem(cp.Minimize(loss + 0.8 * cs.mixed_norm(B, gamma=0.2))))
+result = cs.solve(cp.Problem(cp.Minimize(loss + 1.2 * cs.mixed_norm(B, gamma=0.2))))
 print(
     f"the minimum is between {result.bound:.4f} and "
     f"{result.value:.4f}; certified: {result.certified}"
@@ -49,7 +49,7 @@ plt.show()
 # Restricted to a dictionary, the norm is an ordinary convex atom, and plain CVXPY solves with it.
 
 dictionary = cs.OneSparseDictionary((10, 10)).add(U, V)
-restricted = cp.Problem(cp.Minimize(loss + 0.8 * cs.mixed_norm(B, 0.2, dictionary)))
+restricted = cp.Problem(cp.Minimize(loss + 1.2 * cs.mixed_norm(B, 0.2, dictionary)))
 print(f"with the atoms found: {restricted.solve(solver='CLARABEL'):.4f}")
 print("bounds on the norm of the truth:", cs.mixed_norm_bounds(np.outer(u, v), 0.2))
 

@@ -217,13 +217,12 @@ class _Expectations:
 
 
 def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any, Selection | None]:
-    from_shots = False
+    shot_noise = 0.0
     if isinstance(data, Counts):
         paulis, y, shots = data.expectations
-        if from_shots := recipe.sigma is None and data.are_whole:
-            recipe = replace(
-                recipe, sigma=np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean())
-            )
+        if recipe.sigma is None and data.are_whole:
+            shot_noise = np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean())
+            recipe = replace(recipe, sigma=shot_noise)
         weights = np.sqrt(shots / shots.mean())
         problem = TraceRegression.on(replace(paulis, scale=weights), weights * y, paulis.dim)
     else:
@@ -232,9 +231,9 @@ def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any,
         return _likeliest(data, recipe.max_size), recipe.sigma, None
     if recipe.method == "auto":  # an error far below the noise is not worth the time
         problem = replace(problem, options=Options(tol=1e-5))
-    if from_shots and recipe.method == "auto" and recipe.refit and recipe.max_size is None:
+    if shot_noise and recipe.method == "auto" and recipe.refit and recipe.max_size is None:
         spare, scatter = problem.n - problem.freedom(problem.erm), residual_sigma(problem)
-        if spare > 0 and (scatter / recipe.sigma) ** 2 > 1 + 5 * np.sqrt(2 / spare):
+        if spare > 0 and (scatter / shot_noise) ** 2 > 1 + 5 * np.sqrt(2 / spare):
             # Drift, or a simulator's one seed for all bases: shots no longer weigh the means well.
             choice = replace(recipe, sigma=scatter).fit(problem)
             return _likeliest(data, int(choice.path.sizes[choice.index])), scatter, choice

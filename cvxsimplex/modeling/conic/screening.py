@@ -35,12 +35,14 @@ class ScreenedClarabel:
 
     def solve(self, q: Array, settings: dict[str, Any]) -> Any:
         while True:
+            is_plain = self._solver is None and not self._idle.any()
             raw = self._solve_rest(q, settings)
-            if not self._idle.any() and str(raw.status) not in ("Solved", "AlmostSolved"):
+            failed = str(raw.status) not in ("Solved", "AlmostSolved")
+            if failed and is_plain:  # a reused solver keeps its old scaling, so is not believed
+                self._solver = None
                 return raw
             prices, weights = raw.z[self._rows] * self._slopes, raw.x[self._columns]
             size = np.abs(prices).max(initial=0.0)
-            failed = str(raw.status) not in ("Solved", "AlmostSolved")
             if not failed and prices[self._idle].min(initial=0.0) >= -1e-9 * size:
                 break
             self._set_idle(self._idle & (prices > 0.05 * size) & (not failed))

@@ -164,6 +164,10 @@ class _ConicSupports:
             if failure.value < 0 and support.size <= self.k:
                 raise
             return None
+        except cp.SolverError:
+            if support.size <= self.k:
+                raise
+            return None  # only a stop on the way down to k, and perhaps unbounded
         self._has_point |= least is None
         return outcome if np.isfinite(outcome.value) else None
 
