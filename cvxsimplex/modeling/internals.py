@@ -1,5 +1,7 @@
 """Every name taken from outside CVXPY's top level. tests/test_cvxpy.py pins what we assume."""
 
+from typing import Any
+
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
@@ -20,9 +22,10 @@ from cvxpy.atoms.elementwise.huber import HuberAtom
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
-from cvxpy.constraints import Equality, Inequality
+from cvxpy.constraints import Constraint, Equality, Inequality
 from cvxpy.reductions.solution import Solution
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+from cvxpy.reductions.solvers.conic_solvers.conic_solver import ConicSolver
 from cvxpy.reductions.solvers.defines import INSTALLED_MI_SOLVERS, INSTALLED_SOLVERS
 from cvxpy.settings import INFEASIBLE_OR_UNBOUNDED
 from cvxpy.transforms import indicator
@@ -58,6 +61,7 @@ __all__ = [
     "diag_mat",
     "diag_vec",
     "dims_to_solver_cones",
+    "equality_rows",
     "index",
     "is_perspective",
     "indicator",
@@ -71,6 +75,14 @@ __all__ = [
 def atom_gradients(atom: Atom, values: list[Array]) -> list[Matrix | None]:
     """Transposed Jacobians of an atom in its arguments, with entries in column order."""
     return atom._grad(values)
+
+
+def equality_rows(inverse_data: list[Any], constraint: Constraint) -> slice:
+    """Where an equality is among the rows that a conic solver is given."""
+    listed = inverse_data[-1][ConicSolver.EQ_CONSTR]
+    place = [own.id for own in listed].index(constraint.id)
+    start = sum(own.size for own in listed[:place])
+    return slice(start, start + constraint.size)
 
 
 def is_perspective(node: object) -> bool:

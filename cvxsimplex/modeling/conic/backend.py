@@ -8,7 +8,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from cvxsimplex.core.inputs import as_choice
+from cvxsimplex.core.inputs import Array, as_choice
 from cvxsimplex.core.options import Options
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic.screening import ScreenedClarabel
@@ -82,10 +82,11 @@ def _interruptibly(call: Callable[[], Any]) -> Any:
 class Backend:
     """A solver, with the first of its settings that has worked on this model."""
 
-    def __init__(self, name: str, options: Options) -> None:
-        self.name, self._options = name, options
+    def __init__(self, name: str, options: Options, descends: bool = False) -> None:
+        """`descends` says that the solutions are the steps of a nonconvex descent."""
+        self.name, self._options, self._descends = name, options, descends
         self.achieved = 1.0  # the last solve's duality gap or residual, whichever is larger
-        self._screened: ScreenedClarabel | None = None
+        self._screened: tuple[ScreenedClarabel, Any, Any, Any] | None = None
         self._attempts = list(_ATTEMPTS.get(name, [(1e-8, {})]))
 
     @property
@@ -95,8 +96,8 @@ class Backend:
     def settings(self, problem: cp.Problem, attempt: int = 0) -> dict[str, Any]:
         settings = dict(self._attempts[attempt][1])
         has_psd = any(isinstance(own, cp.PSD) for own in problem.constraints)
-        if self.name == "CLARABEL" and not has_psd and not problem.objective.expr.is_pwl():
-            settings["direct_solve_method"] = "qdldl"  # measured faster, but not for these two
+        if self.name == "CLARABEL" and not has_psd:
+            settings["direct_solve_method"] = "qdldl"  # measured faster, but not for those
         if self._options.time_limit is not None:
             seconds = min(max(self._options.time_left, _GRACE), 1e9)
             if self.name in _TIME_LIMITS:
@@ -105,13 +106,14 @@ class Backend:
                 settings["mosek_params"] = {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}
         return settings
 
-    def solve(self, problem: cp.Problem, only_cost_changes: bool = False) -> cx.Solution:
+    def solve(self, problem: cp.Problem, slope: Array | None = None) -> cx.Solution:
         """Solve without writing to any variable. CVXPY compiles the problem only the first time.
 
-        With `only_cost_changes`, this is the one problem of which only the linear term varies.
+        Clarabel can add `slope` · point to the objective of one problem without Parameters, whose
+        last constraint is then the probe of `ScreenedClarabel`.
         """
         while True:
-            solution = self._attempt(problem, only_cost_changes)
+            solution = self._attempt(problem, slope)
             if solution.status == cp.OPTIMAL_INACCURATE and self.name == "CLARABEL":
                 solution.status = cp.OPTIMAL  # it met the reduced tolerances, which we set
             settled = solution.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED)
@@ -122,18 +124,26 @@ class Backend:
             raise cp.SolverError(f"{self.name} failed on a convex step; name another solver.")
         return solution
 
-    def _attempt(self, problem: cp.Problem, only_cost_changes: bool) -> cx.Solution:
-        settings = self.settings(problem)
+    def _compile(self, problem: cp.Problem, settings: dict[str, Any]) -> tuple[Any, Any, Any]:
         try:
-            data, chain, inverse = problem.get_problem_data(self.name, solver_opts=settings)
+            return problem.get_problem_data(self.name, solver_opts=settings)
         except cp.SolverError as error:
             advice = "Integer variables with curved terms need a solver such as SCIP (pyscipopt)."
             raise SolverUnavailable(f"{error} {advice * problem.is_mixed_integer()}") from None
-        try:
+
+    def _attempt(self, problem: cp.Problem, slope: Array | None) -> cx.Solution:
+        settings = self.settings(problem)
+        if slope is None:
+            data, chain, inverse = self._compile(problem, settings)
             call = partial(chain.solve_via_data, problem, data, self.name == "SCS", False, settings)
-            if self.name == "CLARABEL" and only_cost_changes and isinstance(data, dict):
-                self._screened = self._screened or ScreenedClarabel(data)
-                call = partial(self._screened.solve, data["c"], settings)
+        else:
+            if self._screened is None:
+                data, chain, inverse = self._compile(problem, settings)
+                probe = cx.equality_rows(inverse, problem.constraints[-1])
+                self._screened = ScreenedClarabel(data, probe, self._descends), data, chain, inverse
+            screened, data, chain, inverse = self._screened
+            call = partial(screened.solve, slope, settings)
+        try:
             raw = _interruptibly(call) if self.name != "SCS" and _is_large(data) else call()
         except Exception as error:
             if self.name == "MOSEK" and "license" in str(error).lower():

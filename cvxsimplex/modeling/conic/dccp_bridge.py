@@ -71,23 +71,17 @@ class _Gain(cx.Atom):
         self, z: cp.Variable, program: Program, rows: list[Rows], options: Options
     ) -> None:
         self._program, self._rows, self._options = program, rows, options
-        self._last: tuple[bytes, Any] = (b"", None)
         super().__init__(z)
 
-    def _at(self, z: Array) -> Any:
-        if z.tobytes() != self._last[0]:
-            self._last = z.tobytes(), self._program.at(z)
-        return self._last[1]
-
     def numeric(self, values: list[Array]) -> Array:
-        at = self._at(values[0])
+        at = self._program.at(values[0])
         return -np.nan_to_num(np.concatenate([own.value(at) for own in self._rows]), neginf=-1e6)
 
     @property
     def grad(self) -> dict[cp.Variable, Matrix]:
         if self._options.expired:
             raise TimeoutError
-        at = self._at(self.args[0].value)
+        at = self._program.at(self.args[0].value)
         jacobian = -stack([own.jacobian(self._program, at) for own in self._rows]).T
         is_small = np.prod(jacobian.shape) <= 50_000
         return {self.args[0]: dense(jacobian) if is_small else sp.csc_array(jacobian)}
@@ -120,7 +114,7 @@ class _FeasibleStep(ConicStep):
         self, program: Program, solver: str, options: Options, rows: dict[int, list[Rows]]
     ):
         super().__init__(program, solver, options)
-        self.is_convex, self.only_cost_changes, self._rows = False, False, rows
+        self.is_convex, self.is_screened, self._rows = False, False, rows
 
     def linearise(self, at: Array | None) -> None:
         super().linearise(at)
@@ -135,7 +129,7 @@ class _FeasibleStep(ConicStep):
             self._linearised[place] = cp.NonNeg(
                 cp.reshape(-rows.convex - tangent, shape, order="C")
             )
-        self.__dict__.pop("problem", None)
+        self.problem = self.build(self.tilted(self.slope.value))
 
     def constraints(self) -> list[cp.Constraint | None]:
         return self._linearised

@@ -15,7 +15,7 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic.calculus import Evaluator
 from cvxsimplex.modeling.conic.geometry import Geometry
 from cvxsimplex.modeling.conic.scaling import Scaling, power_of_two
-from cvxsimplex.modeling.conic.split import Split, resolve, weighted
+from cvxsimplex.modeling.conic.split import Split, rebuilt, resolve, weighted
 from cvxsimplex.modeling.reading.linear import constant
 from cvxsimplex.modeling.reading.rows import oriented
 from cvxsimplex.modeling.reading.terms import Summand
@@ -56,9 +56,15 @@ class Program:
         self.units = self.scaling.unit_vector
         self.size = float(power_of_two(self.scaling.objective_size(self.split)))
         self.conditions = [self._condition(constraint) for constraint in self.constraints]
+        self._last: tuple[bytes, Evaluator | None] = b"", None
 
     def at(self, point: Array) -> Evaluator:
-        return Evaluator(self.space.unpack(point * self.units))
+        """The same evaluator while the point stays the same, so that no term is computed twice."""
+        key, evaluator = self._last
+        if point.tobytes() != key or evaluator is None:
+            evaluator = Evaluator(self.space.unpack(point * self.units))
+            self._last = point.tobytes(), evaluator
+        return evaluator
 
     def objective(self, point: Array) -> float:
         at, split = self.at(point), self.split
@@ -100,7 +106,8 @@ class Program:
 
     def scaled_sum(self, terms: list[Summand]) -> cp.Expression:
         varying = [term for term in terms if not term.atom.is_constant()]
-        scaled = [weighted(self.scaling(term.atom), term.weights / self.size) for term in varying]
+        atoms = [_with_fewer_rows(self.scaling(term.atom)) for term in varying]
+        scaled = [weighted(atom, term.weights / self.size) for atom, term in zip(atoms, varying)]
         return cx.AddExpression(scaled) if scaled else cp.Constant(0.0)
 
     @cached_property
@@ -161,6 +168,21 @@ class Program:
                 ]
                 expr = cp.multiply(kept * 1.0, sides[0] - sides[1]) - ~kept * sizes
         return Condition(expr if sign == 1 else -expr, is_equality, sizes)
+
+
+def _with_fewer_rows(term: cp.Expression) -> cp.Expression:
+    """Write |r| as 2 max(r, 0) − r, so that a solver factors the data in r once and not twice."""
+    if isinstance(term, cp.multiply):  # the scale of the atom
+        return rebuilt(term, _with_fewer_rows)
+    if not isinstance(term, cp.abs | cp.norm1):
+        return term
+    residual = term.args[0]
+    if residual.size < 30 or residual.is_complex() or not residual.is_affine():
+        return term
+    entries = 2 * cp.pos(residual) - residual
+    if isinstance(term, cp.abs):
+        return entries
+    return cp.sum(entries, axis=term.axis, keepdims=term.keepdims)
 
 
 def _cone_violation(constraint: cp.Constraint) -> float:

@@ -1,4 +1,4 @@
-"""Calling Clarabel without the columns that the last step held firmly at zero."""
+"""Calling Clarabel on a compiled problem, without the columns that stay firmly at zero."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -10,42 +10,66 @@ import scipy.sparse as sp
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.modeling import internals as cx
 
+WIDE = 800  # nonnegative columns, from which it pays to start with a few of them
+_FEW = 48
+_COPIED = ("status", "obj_val", "obj_val_dual", "r_prim", "r_dual", "solve_time", "iterations")
+
 
 class ScreenedClarabel:
-    """Solves one compiled problem for a sequence of linear terms.
+    """Solves one compiled problem, plus slope · point, for a sequence of slopes.
 
     Sparse solutions make most columns idle, and an interior-point method pays for each. Their
     multipliers are recovered afterwards, and any that turns negative brings its column back. So
     the answer is that of the whole problem.
+
+    The rows `probe` are point = 1. They show how CVXPY laid out the point, and are not imposed.
+    `wants_centre` asks for the centre of a face of minima, from which a descent has most choice.
     """
 
-    def __init__(self, data: dict[str, Any]) -> None:
-        self._A, self._b, self._dims = sp.csc_array(data["A"]), data["b"], data["dims"]
-        size = self._A.shape[1]
-        self._P = sp.csc_array(data.get("P", (size, size)))
-        zero, rows = self._dims.zero, sp.csr_array(self._A)
+    def __init__(self, data: dict[str, Any], probe: slice, wants_centre: bool) -> None:
+        self._q, self._b, self._dims = data["c"], data["b"], data["dims"]
+        rows, size = sp.csr_array(data["A"]), self._q.size
+        self._A, self._transposed = rows, rows.T
+        self._P = sp.csc_array(data["P"]) if "P" in data else None
+        self._probe, self._layout = probe, rows[probe].T
+        lengths, zero = np.diff(rows.indptr), self._dims.zero
         own = np.arange(zero, zero + self._dims.nonneg)
-        own = own[(np.diff(rows.indptr)[own] == 1) & (self._b[own] == 0)]
-        own = own[rows.data[rows.indptr[own]] < 0]
+        own = own[(lengths[own] == 1) & (self._b[own] == 0)]
+        first = rows.indptr[own]
+        own = own[(rows.data[first] < 0) & np.isin(rows.indices[first], self._layout.indices)]
         self._columns, first = np.unique(rows.indices[rows.indptr[own]], return_index=True)
         self._rows = own[first]  # those that say: this column is nonnegative
         self._slopes = -rows.data[rows.indptr[self._rows]]
-        self._idle = np.zeros(self._rows.size, dtype=bool)
-        self._solver: Any = None
+        self._set_idle(np.zeros(self._rows.size, dtype=bool))
+        self._wants_centre, self._refines = wants_centre, False
+        if (count := self._rows.size) >= WIDE:
+            # Without curvature, a solution needs no more of these columns than they have rows.
+            in_rows = abs(rows) @ np.bincount(self._columns, minlength=size) > 0
+            is_flat = self._P is None or not self._P.diagonal()[self._columns].any()
+            if is_flat and 3 * (in_rows.sum() - 2 * count) <= count:
+                self._set_idle(np.arange(count) % (count // _FEW) > 0)
 
-    def solve(self, q: Array, settings: dict[str, Any]) -> Any:
+    def solve(self, slope: Array, settings: dict[str, Any]) -> Any:
+        q = self._q + self._layout @ (slope / self._b[self._probe])
         while True:
-            is_plain = self._solver is None and not self._idle.any()
+            is_plain = self._solver is None and self._refines and not self._idle.any()
             raw = self._solve_rest(q, settings)
             failed = str(raw.status) not in ("Solved", "AlmostSolved")
             if failed and is_plain:  # a reused solver keeps its old scaling, so is not believed
                 self._solver = None
                 return raw
+            if str(raw.status) != "Solved" and not self._refines:
+                self._refines, self._solver = True, None
+                continue
             prices, weights = raw.z[self._rows] * self._slopes, raw.x[self._columns]
             size = np.abs(prices).max(initial=0.0)
-            if not failed and prices[self._idle].min(initial=0.0) >= -1e-9 * size:
+            has_ties = size < 1e-8 and self._idle.any()
+            if failed or has_ties and self._wants_centre:
+                self._set_idle(np.zeros_like(self._idle))
+            elif prices[self._idle].min(initial=0.0) < -1e-9 * size - 1e-11:
+                self._admit(prices, size)
+            else:
                 break
-            self._set_idle(self._idle & (prices > 0.05 * size) & (not failed))
         # A quarter as many again as are in use stay in, since the next step may want them.
         is_zero = prices > 1e4 * np.abs(weights) * size
         spare = np.count_nonzero(~is_zero) // 4 + 2
@@ -54,39 +78,45 @@ class ScreenedClarabel:
             self._set_idle(is_zero)
         return raw
 
+    def _admit(self, prices: Array, size: float) -> None:
+        """Bring back the cheapest idle columns, up to as many as are in."""
+        wanted = np.flatnonzero(self._idle & (prices <= 0.05 * size))
+        count, idle = max(_FEW, np.count_nonzero(~self._idle)), self._idle.copy()
+        idle[wanted[np.argsort(prices[wanted])[:count]]] = False
+        self._set_idle(idle)
+
     def _set_idle(self, idle: Array) -> None:
-        self._idle, self._solver = idle, None
+        self._idle = idle
+        self._solver: Any = None
+        self._in_columns, self._in_rows = np.ones(self._q.size, bool), np.ones(self._b.size, bool)
+        self._in_columns[self._columns[idle]] = False
+        self._in_rows[self._rows[idle]] = self._in_rows[self._probe] = False
+
+    def _new_solver(self, q: Array, options: Any) -> Any:
+        columns, rows = np.flatnonzero(self._in_columns), np.flatnonzero(self._in_rows)
+        dims = SimpleNamespace(**vars(self._dims))
+        dims.zero -= self._probe.stop - self._probe.start
+        dims.nonneg -= int(self._idle.sum())
+        P = sp.csc_array((columns.size, columns.size))
+        if self._P is not None:
+            P = sp.triu(self._P[:, columns][columns], format="csc")
+        A, cones = self._A[rows][:, columns].tocsc(), cx.dims_to_solver_cones(dims)
+        return clarabel.DefaultSolver(P, q, A, self._b[rows], cones, options)
 
     def _solve_rest(self, q: Array, settings: dict[str, Any]) -> Any:
-        columns, rows = np.ones(q.size, dtype=bool), np.ones(self._b.size, dtype=bool)
-        columns[self._columns[self._idle]] = rows[self._rows[self._idle]] = False
         options = clarabel.DefaultSettings()
-        for key, value in {"verbose": False, **settings}.items():
+        # Refinement takes a third of the time, and the status says when it was needed.
+        options.verbose, options.iterative_refinement_enable = False, self._refines
+        for key, value in settings.items():
             setattr(options, key, value)
         if self._solver is not None and self._solver.is_data_update_allowed():
-            self._solver.update(q=q[columns], settings=options)
+            self._solver.update(q=q[self._in_columns], settings=options)
         else:
-            A, P, dims = self._A, self._P, SimpleNamespace(**vars(self._dims))
-            if self._idle.any():
-                A, P = A[:, columns][rows], P[:, columns][columns]
-                dims.nonneg -= int(self._idle.sum())
-            P, cones = sp.triu(P, format="csc"), cx.dims_to_solver_cones(dims)
-            self._solver = clarabel.DefaultSolver(P, q[columns], A, self._b[rows], cones, options)
+            self._solver = self._new_solver(q[self._in_columns], options)
         found = self._solver.solve()
-        x, z = np.zeros(q.size), np.zeros(rows.size)
-        x[columns], z[rows] = found.x, found.z
+        x, z = np.zeros(q.size), np.zeros(self._b.size)
+        x[self._in_columns], z[self._in_rows] = found.x, found.z
         if self._idle.any():
-            reduced = (q + self._P @ x + self._A.T @ z)[self._columns[self._idle]]
-            z[self._rows[self._idle]] = reduced / self._slopes[self._idle]
-        names = (
-            "status",
-            "obj_val",
-            "obj_val_dual",
-            "r_prim",
-            "r_dual",
-            "solve_time",
-            "iterations",
-        )
-        return SimpleNamespace(
-            x=x, z=z, s=self._b - self._A @ x, **{n: getattr(found, n) for n in names}
-        )
+            reduced = q + self._transposed @ z + (0.0 if self._P is None else self._P @ x)
+            z[self._rows[self._idle]] = (reduced[self._columns] / self._slopes)[self._idle]
+        return SimpleNamespace(x=x, z=z, **{name: getattr(found, name) for name in _COPIED})

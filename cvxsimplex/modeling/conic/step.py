@@ -15,6 +15,7 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic import polish
 from cvxsimplex.modeling.conic.backend import Backend
 from cvxsimplex.modeling.conic.program import Program
+from cvxsimplex.modeling.conic.screening import WIDE
 from cvxsimplex.solvers.cccp import Step
 
 _NO_MINIMUM = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE, cx.INFEASIBLE_OR_UNBOUNDED)
@@ -27,14 +28,13 @@ class ConicStep(Step):
 
     def __init__(self, program: Program, solver: str, options: Options, extra: Any = ()) -> None:
         self.program, self.options, self.extra = program, options, list(extra)
-        self.backend = Backend(solver, options)
         self.is_convex = program.split.is_convex
+        self.backend = Backend(solver, options, descends=not self.is_convex)
         self.objective = program.convex_part
         self.slope = cp.Parameter(program.space.size, value=np.zeros(program.space.size))
-        if program.split.concave:
-            self.objective = self.objective + self.slope @ program.flat
         self.inverses = [_Inverse(program, *inverse) for inverse in program.split.inverses]
-        self.only_cost_changes = bool(program.split.concave) and not self.inverses
+        pays = program.split.concave or program.space.size >= WIDE
+        self.is_screened = bool(pays) and solver == "CLARABEL" and not self.inverses
         for inverse in self.inverses:
             self.objective = self.objective + inverse.cost
             self.extra.append(inverse.constraint)
@@ -49,7 +49,13 @@ class ConicStep(Step):
 
     @cached_property
     def problem(self) -> cp.Problem:
-        return self.build(self.objective)
+        if self.is_screened:
+            return self.build(self.objective, cp.Zero(self.program.flat - 1))
+        return self.build(self.tilted(self.slope))
+
+    def tilted(self, slope: cp.Parameter | Array) -> cp.Expression:
+        concave = self.program.split.concave
+        return self.objective + slope @ self.program.flat if concave else self.objective
 
     def linearise(self, at: Array | None) -> None:
         if self.program.split.concave:
@@ -60,7 +66,7 @@ class ConicStep(Step):
 
     def solve(self, at: Array | None) -> Outcome:
         self.linearise(at)
-        solution = self.backend.solve(self.problem, self.only_cost_changes)
+        solution = self.backend.solve(self.problem, self.slope.value if self.is_screened else None)
         if solution.status in _NO_MINIMUM:
             solution = self.backend.solve(self.build(0.0))
             if solution.status == cp.OPTIMAL and (at is not None or self.is_convex):
@@ -88,7 +94,6 @@ class ConicStep(Step):
         size = max(program.size, program.scaling.objective_size(program.split, program.at(point)))
         self.noise = self.backend.accuracy * size + 1e-15 * abs(value)
         error = (10 * self.backend.achieved * max(1.0, np.abs(raw).max(initial=0.0)) + 1e-13) * size
-        error += abs(value - program.objective(raw))
         duals = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
         return Outcome(point, value, status, duals=(raw, program.user_duals(duals), error))
 
@@ -107,7 +112,7 @@ class ConicStep(Step):
         return program.geometry.random_point(rng, program.units, spikes=3.0) / program.units
 
     def finish(self, outcome: Outcome, can_solve: bool = True) -> Outcome:
-        program, (_, duals, error) = self.program, outcome.duals
+        program, (raw, duals, error) = self.program, outcome.duals
         point, exact = self._polished(outcome, can_solve)
         value = program.objective(point)
         # So far out, the solver cannot tell a minimum from a slope that falls without limit.
@@ -117,6 +122,7 @@ class ConicStep(Step):
         final = Outcome(point * program.units, value, status, history, duals=duals)
         if not (self.is_convex and status == OPTIMAL):
             return final
+        error += abs(outcome.value - program.objective(raw))
         bound = (
             min(value, outcome.value - error) if np.isfinite(error) else value - 100 * self.noise
         )
@@ -159,7 +165,8 @@ class ConicStep(Step):
         self.linearise(at)
         noise = self.noise
         try:
-            problem = self.build(self.objective, self.program.flat[np.flatnonzero(zeros)] == 0)
+            held = self.program.flat[np.flatnonzero(zeros)] == 0
+            problem = self.build(self.tilted(self.slope.value), held)
             return self.outcome(Backend(self.backend.name, self.options).solve(problem)).duals[0]
         except (NoSolution, cp.SolverError):  # some of these weights are tiny, but not zero
             return None
