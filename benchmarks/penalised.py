@@ -123,7 +123,9 @@ def against_spams(X, y, work, target=None):
     theirs, z = timed(lambda: spams.decompSimplex(YF, XF, numThreads=1), 0.5)
     losses = [np.sum((X @ w - y) ** 2) for w in (x, z.toarray()[:, 0])]
     assert losses[0] <= losses[1] * (1 + 1e-9) + 1e-12 * (y @ y)
-    return Row(work, ours, "SPAMS", theirs, target)
+    excess = losses[1] / max(losses[0], 1e-12 * (y @ y)) - 1
+    note = f"SPAMS stops {excess:.1%} above the minimum" * bool(excess > 1e-3)
+    return Row(work, ours, "SPAMS", theirs, target, note)
 
 
 @benchmark

@@ -8,7 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from cvxsimplex.core import mixed_norm
-from cvxsimplex.core.errors import LimitWarning, warn
 from cvxsimplex.core.inputs import (
     Array,
     as_array,
@@ -82,7 +81,7 @@ def mixture_weights(
         sample_weight: The nonnegative row weights s; equal by default.
         log: Whether `likelihoods` holds logarithms, in which −∞ stands for zero.
     """
-    from cvxsimplex.solvers.mixture import MixtureSolver, checked_rows
+    from cvxsimplex.solvers.mixture import from_logs, likeliest_weights
 
     if log and sp.issparse(likelihoods):
         raise ValueError("Log-likelihoods must be dense: an entry left out could mean 0 or −∞.")
@@ -90,15 +89,7 @@ def mixture_weights(
     weights = as_row_weights(
         likelihoods, 1.0 if sample_weight is None else sample_weight, L.shape[0]
     )
-    if log:
-        with np.errstate(invalid="ignore"):
-            L = L - np.maximum(L.max(axis=1, keepdims=True), -1e308)
-        np.exp(L, out=L)
-    solver = MixtureSolver(*checked_rows(L, weights, "likelihoods"))
-    found, converged = solver.minimize(np.zeros(L.shape[1]), as_number("tol", tol), Options())
-    if not converged:
-        warn(f"The duality gap stopped at {solver.gap:.2g}, above tol.", LimitWarning)
-    return found
+    return likeliest_weights(from_logs(L) if log else L, weights, as_number("tol", tol))
 
 
 def mixed_norm_bounds(B: Any, gamma: float) -> tuple[float, float]:

@@ -20,10 +20,20 @@ class Gaussians:
     def log_densities(self, samples: Array) -> Array:
         """log φⱼ(sampleᵢ), of shape (samples, components)."""
         require_memory("The table of densities", 32.0 * len(samples) * len(self.means))
-        table = np.zeros((len(samples), len(self.means)))
+        peaks = -np.log(np.sqrt(2 * np.pi) * self.scales).sum(axis=1, keepdims=True)
+        table = np.repeat(peaks, len(samples), axis=1)  # by component, as subsets are taken
         for column, means, scales in zip(samples.T, self.means.T, self.scales.T):
-            table -= (np.subtract.outer(column, means) / scales) ** 2 / 2
-        return table - np.log(np.sqrt(2 * np.pi) * self.scales).sum(axis=1)
+            distances = np.subtract.outer(means, column)
+            distances /= np.sqrt(2) * scales[:, None]
+            table -= np.square(distances, out=distances)
+        return table.T
+
+    def log_mixture(self, weights: Array, samples: Array) -> Array:
+        """log Σⱼ wⱼ φⱼ(sampleᵢ)."""
+        used = np.flatnonzero(weights)
+        logs = self[used].log_densities(samples)
+        top = np.maximum(logs.max(axis=1), -1e308)
+        return top + np.log(np.exp(logs - top[:, None]) @ weights[used])
 
     def log_overlaps(self) -> Array:
         """log ∫ φⱼ φₖ, which is a Gaussian density of the difference of the means."""

@@ -4,12 +4,10 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.model_selection import KFold, ShuffleSplit, check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvxsimplex.arrays import mixture_weights
 from cvxsimplex.core import gaussians
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.gaussians import Gaussians
@@ -19,6 +17,7 @@ from cvxsimplex.core.options import Options
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.quadratic import Form, Quadratic
 from cvxsimplex.estimators.inputs import new_data, remember_columns
+from cvxsimplex.solvers.mixture import from_logs, likeliest_weights
 from cvxsimplex.solvers.native import NativeSolver
 
 _THRESHOLDS = (0.0, 0.003, 0.01, 0.02, 0.04, 0.08)  # weights under these are dropped before a refit
@@ -89,7 +88,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         level, cut = _simplest_good(losses)
 
         dictionary, levels = make(X)
-        fitter = _Fitter(dictionary, X, by_risk)
+        fitter = _Fitter(dictionary, X, by_risk, 1e-6)
         self.weights_ = fitter.thresholded(fitter.fit(levels <= level), _THRESHOLDS[cut])
         self.means_, self.scales_ = dictionary.means, dictionary.scales
         remember_columns(self, frame)
@@ -118,9 +117,8 @@ class MixtureDensity(DensityMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each sample."""
-        X, used = new_data(self, _as_columns(X), sparse=False), np.flatnonzero(self.weights_)
-        logs = Gaussians(self.means_, self.scales_)[used].log_densities(X)
-        return logsumexp(logs + np.log(self.weights_[used]), axis=1)
+        X = new_data(self, _as_columns(X), sparse=False)
+        return Gaussians(self.means_, self.scales_).log_mixture(self.weights_, X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -147,19 +145,20 @@ def _given(dictionary: Gaussians, samples: Array) -> tuple[Gaussians, Array]:
 class _Fitter:
     """Fits and scores weights on subsets of one dictionary."""
 
-    def __init__(self, dictionary: Gaussians, samples: Array, by_risk: bool) -> None:
+    def __init__(self, dictionary: Gaussians, samples: Array, by_risk: bool, tol: float) -> None:
         self._dictionary, self._logs = dictionary, dictionary.log_densities(samples)
-        self._overlaps = None
+        self._overlaps, self._tol = None, tol
         if by_risk:  # in many dimensions densities underflow, so measure them against the widest
             logs = dictionary.log_overlaps()
             self._unit = logs.diagonal().min()
             self._overlaps = np.exp(logs - self._unit)
             self._heights = np.exp(self._logs - self._unit).mean(axis=0)
 
-    def fit(self, allowed: Array) -> Array:
+    def fit(self, allowed: Array, near: Array | None = None) -> Array:
         weights = np.zeros(allowed.size)
         if self._overlaps is None:
-            weights[allowed] = mixture_weights(self._logs[:, allowed], log=True, tol=1e-6)
+            L, start = from_logs(self._logs[:, allowed]), None if near is None else near[allowed]
+            weights[allowed] = likeliest_weights(L, np.ones(len(L)), self._tol, start)
         else:
             risk = Quadratic(((1.0, Form(self._overlaps)),), 0.0, -2 * self._heights)
             model = Model(risk.on(np.flatnonzero(allowed)), SimplexDomain(int(allowed.sum())))
@@ -168,13 +167,10 @@ class _Fitter:
 
     def thresholded(self, weights: Array, level: float) -> Array:
         kept = (weights > 0) & (weights >= min(level, weights.max()))
-        return weights if kept.sum() == np.count_nonzero(weights) else self.fit(kept)
+        return weights if kept.sum() == np.count_nonzero(weights) else self.fit(kept, weights)
 
     def losses(self, weights: Array, samples: Array) -> Array:
-        used = np.flatnonzero(weights)
-        logs = logsumexp(
-            self._dictionary[used].log_densities(samples) + np.log(weights[used]), axis=1
-        )
+        logs = self._dictionary.log_mixture(weights, samples)
         if self._overlaps is not None:
             return weights @ self._overlaps @ weights - 2 * np.exp(logs - self._unit)
         # One stray sample must not decide the whole choice, so its loss is capped.
@@ -184,8 +180,10 @@ class _Fitter:
 def _held_out_losses(X: Array, make: Any, by_risk: bool, split: tuple[Array, Array]) -> Array:
     """The loss of each held-out sample, for each narrowest width and each threshold."""
     dictionary, levels = make(X[split[0]])
-    fitter = _Fitter(dictionary, X[split[0]], by_risk)
-    fits = (fitter.fit(levels <= level) for level in range(levels.max() + 1))
+    fitter = _Fitter(dictionary, X[split[0]], by_risk, 1e-3)  # well under the held-out noise
+    fits = [fitter.fit(levels == 0)]
+    for level in range(1, levels.max() + 1):
+        fits.append(fitter.fit(levels <= level, fits[-1]))
     return np.array(
         [
             [fitter.losses(fitter.thresholded(own, cut), X[split[1]]) for cut in _THRESHOLDS]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
+from cvxsimplex.core.errors import LimitWarning, warn
 from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.limits import Multipliers
 from cvxsimplex.core.model import Model
@@ -61,8 +62,11 @@ class MixtureSolver:
         sample = sample if sp.issparse(sample) else np.ascontiguousarray(sample)
         small = MixtureSolver(sample, shares, self._columns[0, rows].copy())
         small.minimize(linear, 1e-2, options)
-        self._members, self._x = small._members, 0.99 * small._x
-        self._x[0] += 0.01
+        self.start_from(small._members, small._x[1:])
+
+    def start_from(self, members: Array, weights: Array) -> None:
+        """Begin near these weights. The even mixture takes the rest, and at least a hundredth."""
+        self._members, self._x = members, np.append(1 - 0.99 * weights.sum(), 0.99 * weights)
         self._columns = np.vstack([self._columns, dense(self.L[:, self._members]).T])
 
     def _renew(self, gains: Array) -> None:
@@ -109,6 +113,25 @@ class MixtureSolver:
             length /= 2
         self._x = target[0] if length == 1 else x + length * move
         return promised
+
+
+def likeliest_weights(
+    L: Matrix, row_weights: Array, tol: float, start: Array | None = None
+) -> Array:
+    solver = MixtureSolver(*checked_rows(L, row_weights, "likelihoods"))
+    if start is not None:
+        solver.start_from(np.flatnonzero(start), start[start > 0] / start.sum())
+    found, converged = solver.minimize(np.zeros(L.shape[1]), tol, Options())
+    if not converged:
+        warn(f"The duality gap stopped at {solver.gap:.2g}, above tol.", LimitWarning)
+    return found
+
+
+def from_logs(logs: Array) -> Array:
+    """Likelihoods whose largest in each row is one."""
+    with np.errstate(invalid="ignore"):
+        L = logs - np.maximum(logs.max(axis=1, keepdims=True), -1e308)
+    return np.exp(L, out=L)
 
 
 def checked_rows(L: Matrix, weights: Array, name: str) -> tuple[Matrix, Array, Array]:

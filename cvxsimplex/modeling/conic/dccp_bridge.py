@@ -224,6 +224,7 @@ class DccpBridge:
             settings = Backend(self._solver, self._options).settings(problem, attempt=-1)
             if self._solver == "CLARABEL":
                 settings = {key: own for key, own in settings.items() if "tol" not in key}
+                settings["input_sparse_dropzeros"] = True  # tangents are stored dense
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")

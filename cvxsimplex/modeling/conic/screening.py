@@ -26,6 +26,8 @@ class ScreenedClarabel:
     `wants_centre` asks for the centre of a face of minima, from which a descent has most choice.
     """
 
+    _solver: Any
+
     def __init__(self, data: dict[str, Any], probe: slice, wants_centre: bool) -> None:
         self._q, self._b, self._dims = data["c"], data["b"], data["dims"]
         rows, size = sp.csr_array(data["A"]), self._q.size
@@ -87,7 +89,7 @@ class ScreenedClarabel:
 
     def _set_idle(self, idle: Array) -> None:
         self._idle = idle
-        self._solver: Any = None
+        self._solver = None
         self._in_columns, self._in_rows = np.ones(self._q.size, bool), np.ones(self._b.size, bool)
         self._in_columns[self._columns[idle]] = False
         self._in_rows[self._rows[idle]] = self._in_rows[self._probe] = False
