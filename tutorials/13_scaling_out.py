@@ -42,8 +42,9 @@ plt.show()
 # On a Dask cluster only joblib's backend changes. This one runs inside the process; give
 # ``Client`` your scheduler's address to use other machines. It needs the ``dask`` extra.
 
+local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": "WARNING"}
 with (
-    LocalCluster(n_workers=2, processes=False, dashboard_address="127.0.0.1:0") as cluster,
+    LocalCluster(n_workers=2, processes=False, **local) as cluster,
     Client(cluster),
     joblib.parallel_config(backend="dask"),
 ):

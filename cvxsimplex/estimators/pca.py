@@ -98,7 +98,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self
 
     def transform(self, X: Any) -> Array:
-        """The scores (X − mean_) @ components_.T."""
+        """The scores `(X − mean_) @ components_.T`."""
         X = new_data(self, X)
         if sp.issparse(X):
             return X @ self.components_.T - self.mean_ @ self.components_.T

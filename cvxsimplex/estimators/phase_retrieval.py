@@ -107,7 +107,7 @@ class SparsePhaseRetrieval(RegressorMixin, BaseEstimator):
         return signal
 
     def predict(self, X: Any) -> Array:
-        """(X @ coef_)²."""
+        """`(X @ coef_)²`."""
         return (new_data(self, X) @ self.coef_) ** 2
 
     def __sklearn_tags__(self) -> Any:

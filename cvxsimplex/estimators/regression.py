@@ -117,7 +117,7 @@ class SimplexRegression(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """X @ coef_ + intercept_. A frame's columns are matched by label."""
+        """`X @ coef_ + intercept_`. A frame's columns are matched by label."""
         return new_data(self, X) @ self.coef_.T + self.intercept_
 
     def __sklearn_tags__(self) -> Any:

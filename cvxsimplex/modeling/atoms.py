@@ -37,7 +37,7 @@ def inv_linf(x: Any) -> cp.Expression:
 
 
 def weighted_l1(x: Any, w: Any) -> cp.Expression:
-    """Σⱼ wⱼ |xⱼ|, for nonnegative weights of x's shape. Convex.
+    """`Σⱼ wⱼ |xⱼ|`, for nonnegative weights of x's shape. Convex.
 
     An infinite weight holds its entry at zero, even when the term is multiplied by zero.
     `w` may also be a nonnegative Parameter, with finite values.
