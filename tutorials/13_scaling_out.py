@@ -44,7 +44,7 @@ plt.show()
 
 local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": "WARNING"}
 with (
-    LocalCluster(n_workers=2, processes=False, **local) as cluster,
+    LocalCluster(n_workers=2, processes=False, protocol="tcp", **local) as cluster,
     Client(cluster),
     joblib.parallel_config(backend="dask"),
 ):
