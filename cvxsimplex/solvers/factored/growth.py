@@ -176,7 +176,7 @@ def _best_square(Z: Any, U: Array, gamma: float, size: float) -> tuple[Array, fl
 
 
 def decompose(B: Array, gamma: float) -> Factors:
-    """A cheap exact decomposition: simple ones, improved by denoising with ever less shrinkage."""
+    """A cheap exact decomposition: simple ones, improved by the method of multipliers."""
     size = np.abs(B).max() or 1.0
     U, V = _decompose(B / size, gamma)
     return U * size, V
@@ -186,19 +186,14 @@ def _decompose(B: Array, gamma: float) -> Factors:
     best = mixed.simple_factors(B, gamma)
     if B.size > 2500 or mixed.cost(best, gamma) <= mixed.lower_bound(B, gamma) * (1 + 1e-9):
         return best
-    target = B.ravel()
-    loss = DenseLoss(Quadratic((), 0.5, -target, target @ target / 2), B.shape)
-    problem = FactoredProblem(loss, 0.0, gamma)
-    start = best
-    for lam in np.array([1e-1, 1e-2, 1e-3]) / (1 + gamma) ** 2:
-        found = replace(problem, lam=lam).solve(Options(tol=1e-5, max_iter=6), start).factors
-        assert found is not None
-        start = U, V = found
-        # Undo the shrinkage by rescaling the atoms, then put back exactly what is still missing.
-        scales = np.linalg.lstsq(
-            (U.T @ U) * (V.T @ V), np.einsum("ik,ik->k", U, B @ V), rcond=None
-        )[0]
-        U = U * scales
+    start, multiplier = best, np.zeros(B.shape)
+    for lam in np.geomspace(0.3, 0.01, 8) / (1 + gamma) ** 2:
+        target = (B + lam * multiplier).ravel()
+        loss = DenseLoss(Quadratic((), 0.5, -target, target @ target / 2), B.shape)
+        found = FactoredProblem(loss, lam, gamma).solve(Options(tol=1e-5, max_iter=2), start)
+        assert found.factors is not None
+        start = U, V = found.factors
+        multiplier += (B - U @ V.T) / lam
         for left in (U, U + np.linalg.lstsq(V, (B - U @ V.T).T, rcond=1e-3)[0].T):
             best = min(
                 best, mixed.completed(B, (left, V), gamma), key=lambda own: mixed.cost(own, gamma)
