@@ -18,7 +18,7 @@ from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap, nonneg_wrap, nonpos_wrap
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.elementwise import Elementwise
-from cvxpy.atoms.elementwise.huber import huber
+from cvxpy.atoms.elementwise.huber import HuberAtom
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
@@ -70,8 +70,6 @@ __all__ = [
     "special_index",
     "transpose",
 ]
-
-HuberAtom: Any = type(huber(0.0))  # its name differs between releases
 
 
 def atom_gradients(atom: Atom, values: list[Array]) -> list[Matrix | None]:
