@@ -13,7 +13,7 @@ DOCS = HERE.parent / "docs"
 def duration(seconds):
     for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 1e-6)]:
         if seconds >= size or unit == "µs":
-            return f"{float(f'{seconds / size:.2g}'):g} {unit}"
+            return f"{float(f'{seconds / size:.2g}'):g}\N{NO-BREAK SPACE}{unit}"
     raise AssertionError
 
 

@@ -159,3 +159,12 @@ def test_wide_data_needs_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.5 * X.nbytes
+
+
+@pytest.mark.parametrize("container", [np.array, sp.csr_array])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-100, 0), (1, 1e7)])
+def test_tiny_units_and_huge_offsets(container, scale, offset):
+    X, y, _ = regression(3, 50, 12)
+    design, target = container(scale * X + offset), scale * y + offset
+    for found in (cs.simplex_lstsq(design, target), cs.simplex_lstsq(design, target[:, None])):
+        np.testing.assert_allclose(found.ravel(), nnls_weights(X, y), atol=1e-7)

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from references import assert_on_simplex, assert_stationary, regression
+from references import A, assert_on_simplex, assert_stationary, regression
 from scipy.optimize import linprog
 
 import cvxsimplex as cs
@@ -60,3 +60,84 @@ def test_the_slope_reaches_each_kind_of_variable(kind):
     objective = cp.Maximize(cp.sum_squares(B - C) + t)
     result = cs.solve(cp.Problem(objective, [t <= 2, cp.norm(B, "fro") <= 1]))
     assert result.value == pytest.approx((np.linalg.norm(C) + 1) ** 2 + 2)
+
+
+RETURNS = 0.02 * np.random.default_rng(0).standard_normal((60, 12))
+COVARIANCE = np.cov(RETURNS.T)
+
+
+@pytest.mark.parametrize("weight", [1e2, 1e4, 1e6])
+def test_a_heavy_penalty_does_not_drown_the_rest(weight):
+    x = cp.Variable(12)
+    objective = cp.quad_form(x, COVARIANCE) + weight * cp.square(cp.sum(x) - 1)
+    result = cs.solve(cp.Problem(cp.Minimize(objective)))
+    exact = 1 / (np.linalg.inv(COVARIANCE).sum() + 1 / weight)
+    assert result.value == pytest.approx(exact, rel=1e-6) and result.certified
+    assert result.bound <= exact * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("weight", [1e4, 1e9])
+def test_an_exact_penalty_equals_its_constraint(weight):
+    x = cp.Variable(12)
+    risk, tie = cp.quad_form(x, COVARIANCE), x[0] - 2 * x[1]
+    exact = cs.solve(cp.Problem(cp.Minimize(risk), [cs.Simplex(x), tie == 0])).value
+    penalised = cp.Problem(cp.Minimize(risk + weight * cp.abs(tie)), [cs.Simplex(x)])
+    assert cs.solve(penalised).value == pytest.approx(exact, rel=1e-2 if weight > 1e6 else 1e-6)
+
+
+@pytest.mark.parametrize("huge", [1e6, 1e9, 1e12])
+def test_a_loose_limit_or_a_steep_slope_sets_no_scale(huge):
+    x, t = cp.Variable(3), cp.Variable()
+    for objective, constraints, exact in [
+        (cp.norm(x - A) + t, [cs.Simplex(x), t >= 0, t <= huge], 0.1 / 3**0.5),
+        (cp.exp(t) - 2 * t, [cp.abs(t) <= huge], 2 - 2 * np.log(2)),
+        (cp.inv_pos(t) + huge * t, [], 2 * huge**0.5),
+        (cp.sum_squares(x) / 2 - cp.sum(cp.log(x)), [x <= huge], 1.5),
+    ]:
+        result = cs.solve(cp.Problem(cp.Minimize(objective), constraints))
+        assert result.value == pytest.approx(exact, rel=1e-6) and result.status == "optimal"
+        assert result.bound <= exact * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_path_over_a_limit_on_risk(seed):
+    returns = 0.02 * np.random.default_rng(seed).standard_normal((100, 12))
+    x, limit, C, mean = cp.Variable(12), cp.Parameter(), np.cov(returns.T), returns.mean(axis=0)
+    problem = cp.Problem(cp.Maximize(mean @ x), [cs.Simplex(x), cp.quad_form(x, C) <= limit])
+    path = cs.path(problem, limit)
+    np.testing.assert_allclose([w @ C @ w for w in path.solutions], path.values, rtol=1e-4)
+    assert path.objectives[-1] == pytest.approx(mean.max(), rel=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["CLARABEL", "SCS"])
+def test_inv_linf_with_a_weight_held_at_zero(solver):
+    x, t = cp.Variable(3), np.linspace(0.5, 1, 100_001)
+    problem = cp.Problem(
+        cp.Minimize(cp.norm(x - A) + 0.3 * cs.inv_linf(x)), [cs.Simplex(x), x[0] == 0]
+    )
+    exact = np.min(np.sqrt(0.25 + (t - 0.3) ** 2 + (0.9 - t) ** 2) + 0.3 / t)
+    result = cs.solve(problem, solver=solver)
+    assert result.value == pytest.approx(exact) and result.certified
+
+
+@pytest.mark.filterwarnings("ignore:The status is optimal_inaccurate")
+@pytest.mark.parametrize("seed", range(6))
+def test_an_exact_fit_among_nearly_equal_columns(seed):
+    rng, x = np.random.default_rng(seed), cp.Variable(1000)
+    X = 0.02 * rng.standard_normal((30, 1000)) + rng.standard_normal((30, 1))
+    loss = cp.norm(X @ x - X[:, :3].mean(axis=1))
+    assert cs.solve(cp.Problem(cp.Minimize(loss), [cs.Simplex(x)])).value < 1e-6
+
+
+def test_descent_leaves_a_flat_piece_and_a_pole():
+    x = cp.Variable(3)
+    flat = cp.Problem(cp.Maximize(cp.sum(cp.pos(x - 0.5))), [cs.Simplex(x)])
+    assert cs.solve(flat).value == pytest.approx(0.5)
+    pole = cp.Problem(cp.Minimize(cp.sum(cp.log(x))), [cs.Simplex(x)])
+    assert cs.solve(pole).status == "unbounded"
+
+
+def test_a_limit_on_the_inverse_norm():
+    x = cp.Variable(3)
+    cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(x - A)), [cs.Simplex(x), cs.inv_l2(x) <= 1.5]))
+    np.testing.assert_allclose(x.value, [0.5 + 12**-0.5, 0.5 - 12**-0.5, 0], atol=1e-5)

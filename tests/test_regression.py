@@ -169,3 +169,22 @@ def test_pipelines_grid_search_and_stacking():
 def test_bad_settings(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         SimplexRegression(**settings).fit(*regression(0, 20, 5)[:2])
+
+
+@pytest.mark.parametrize("weight", [0.01, 1e-6])
+def test_one_small_weight_does_not_multiply_the_other_rows(weight):
+    X = np.random.default_rng(3).standard_normal((50, 13))
+    X, y = X[:, :12], X @ [0.5, 0.3, 0.2, *[0] * 9, 0.05]
+    assert SimplexRegression().fit(X, y, [weight] + [1] * 49).support_.tolist() == [0, 1, 2]
+
+
+def test_a_fold_without_weight_is_passed_over():
+    X, y, _ = regression(0, 50, 12)
+    weighted = SimplexRegression(cv=5).fit(X, y, [0] * 10 + [1] * 40)
+    np.testing.assert_allclose(weighted.coef_, SimplexRegression(cv=4).fit(X[10:], y[10:]).coef_)
+
+
+def test_score_matches_rows_by_label():
+    X, y, _ = regression(0, 50, 12)
+    fit = SimplexRegression().fit(X, y)
+    assert fit.score(pd.DataFrame(X), pd.Series(y)[::-1]) == pytest.approx(fit.score(X, y))

@@ -4,9 +4,17 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvxsimplex.core.inputs import Matrix, dense, rows_like
+
+
+class LabelledRegressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of `predict`, with a labelled y and weights matched to X's rows as in `fit`."""
+        weights = rows_like(X, "sample_weight", sample_weight)
+        return super().score(X, rows_like(X, "y", y), weights)
 
 
 def training_data(estimator: Any, X: Any, y: Any, sparse: bool = True, **checks: Any) -> Any:

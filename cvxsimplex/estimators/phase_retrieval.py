@@ -3,13 +3,18 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
 from cvxsimplex.core.inputs import Array, as_count, as_number, dense, require_memory
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import OPTIMAL
-from cvxsimplex.estimators.inputs import new_data, remember_columns, training_data
+from cvxsimplex.estimators.inputs import (
+    LabelledRegressor,
+    new_data,
+    remember_columns,
+    training_data,
+)
 from cvxsimplex.solvers.factored.growth import FactoredProblem
 from cvxsimplex.solvers.factored.losses import PhaseLoss
 from cvxsimplex.solvers.factored.phase_heuristic import recover, select_and_refit
@@ -17,7 +22,7 @@ from cvxsimplex.solvers.factored.phase_heuristic import recover, select_and_refi
 _MOST_UNEXPLAINED = 0.25
 
 
-class SparsePhaseRetrieval(RegressorMixin, BaseEstimator):
+class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
     """A sparse real β from y ≈ (Xβ)², up to its sign.
 
     By default a heuristic, which needs neither the sparsity nor the noise level, chooses the

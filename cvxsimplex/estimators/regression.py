@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import check_cv
 
 from cvxsimplex.arrays import simplex_lstsq
@@ -21,13 +21,18 @@ from cvxsimplex.core.inputs import (
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.path import Path
 from cvxsimplex.core.result import Selection
-from cvxsimplex.estimators.inputs import new_data, remember_columns, training_data
+from cvxsimplex.estimators.inputs import (
+    LabelledRegressor,
+    new_data,
+    remember_columns,
+    training_data,
+)
 from cvxsimplex.solvers.fitting import Recipe
 from cvxsimplex.solvers.methods import METHODS
 from cvxsimplex.solvers.regression import Regression
 
 
-class SimplexRegression(RegressorMixin, BaseEstimator):
+class SimplexRegression(LabelledRegressor, BaseEstimator):
     """Least squares with few weights that are nonnegative and sum to one.
 
     With R(β) = ‖y − Xβ‖² / n, a method proposes supports, the one with the least
@@ -86,13 +91,17 @@ class SimplexRegression(RegressorMixin, BaseEstimator):
         """Fit to y of shape (n,) or (n, k).
 
         The scale of `sample_weight` does not matter. Weights that are whole multiples of the
-        least one count as repeated rows, and others as precisions.
+        least one, four times it at most on average, count as repeated rows; others as precisions.
         """
         recipe = recipe_of(self, ["auto", *METHODS], "max_nonzeros")
         frame = X
         X, y = training_data(self, X, y, multi_output=True)
         weights = None if sample_weight is None else as_row_weights(frame, sample_weight, len(y))
         splits = [] if self.cv is None else list(check_cv(self.cv).split(X, y))
+        if splits and weights is not None:
+            splits = [pair for pair in splits if all(weights[rows].any() for rows in pair)]
+            if not splits:
+                raise ValueError("No split of cv has weight in both its training and test rows.")
         fit_one = partial(_fit_one, recipe, X, weights, bool(self.fit_intercept), splits)
         if y.ndim == 1:
             choice = fit_one(self.n_jobs, y)

@@ -12,6 +12,7 @@ from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import Outcome
+from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic.calculus import Evaluator
 from cvxsimplex.modeling.conic.route import ConicRoute
 from cvxsimplex.modeling.conic.split import rebuilt, resolve
@@ -19,11 +20,16 @@ from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.linear import Weights, expand
 from cvxsimplex.modeling.reading.rows import oriented
-from cvxsimplex.modeling.statement import Statement
+from cvxsimplex.modeling.statement import Statement, nodes
 
 
 def is_in_constraints(statement: Statement, parameter: cp.Parameter) -> bool:
     return any(p is parameter for c in statement.problem.constraints for p in c.parameters())
+
+
+def is_divisor(statement: Statement, parameter: cp.Parameter) -> bool:
+    quotients = (n for n in nodes(statement.objective) if isinstance(n, cx.DivExpression))
+    return any(own.args[1] is parameter for own in quotients)
 
 
 def weight_scale(statement: Statement, set_value: Callable[[float], None], point: Array) -> float:
@@ -115,6 +121,7 @@ def limit_values(
     loose = ConicRoute(free, options).solve(None).point
     step = abs(loose[-1]) or 1.0
     (low, high), (slack_from, slack_to) = (extreme(1.0), extreme(-1.0)), levels_at(loose)
+    lowest, highest = low, high
     if np.isinf(low) and np.isinf(high):
         raise ValueError("Pass `values`: every value of the Parameter is feasible.")
     if slack_from < slack_to < high and slack_from <= low:  # a floor, which binds from there up
@@ -123,7 +130,9 @@ def limit_values(
         high = slack_from
     if not np.isfinite([low, high]).all():
         raise ValueError("Pass `values`: the Parameter has no end to its range.")
-    return np.linspace(low, high, 50)
+    is_curved = not all(arg.is_pwl() for own in free.constraints for arg in own.args)
+    margin = 1e-5 * (high - low) * is_curved  # at its very end, such a set has no interior
+    return np.linspace(low + margin * (low == lowest), high - margin * (high == highest), 50)
 
 
 def _radii(statement: Statement, own: DantzigSet, solve_at: Callable[[float], Outcome]) -> Array:

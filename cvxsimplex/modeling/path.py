@@ -65,19 +65,24 @@ def path(
                 raise NoSolution(USER_LIMIT)
             begun = True
             set_value(value)
-            return router.solve(start, finish=False)
+            try:
+                return router.solve(start, finish=False)
+            except cp.SolverError as error:  # one value must not cost all the others
+                if isinstance(error, ValueError):
+                    raise
+                raise NoSolution(cp.SOLVER_ERROR, str(error)) from error
 
         variable = _reported(statement, variable)
         name = parameter.name() if parameter.name() != f"param{parameter.id}" else "parameter"
         view, blank = _viewer(statement, variable)
-        family = Family(solve_at, view, blank, name, statement.sign, settings.verbose)
+        family = Family(solve_at, view, blank, name, statement.sign, settings.verbose, True)
         start = writeback.starting_point(statement, settings.warm_start)
         if values is None and grids.is_in_constraints(statement, parameter):
             values = grids.limit_values(statement, parameter, lambda v: solve_at(v, None), settings)
         if values is not None:
             return family.trace(values, start)
-        if parameter.is_nonpos():
-            raise ValueError("Pass `values` for a Parameter that cannot be positive.")
+        if parameter.is_nonpos() or grids.is_divisor(statement, parameter):
+            raise ValueError("Pass `values` for a Parameter that is a divisor, or is negative.")
         return family.explore(lambda point: grids.weight_scale(statement, set_value, point), start)
     finally:
         parameter.save_value(original)

@@ -63,14 +63,19 @@ def _tall(term: LeastSquares, max_columns: int) -> bool:
 
 
 def _centred(term: Term, total: float) -> Term:
-    if isinstance(term, Form) or sp.issparse(term.operator.matrix):
+    if isinstance(term, Form) or not is_mostly_filled(term.operator.matrix):
         return term
     tall, target = _tall(term, FEW_COLUMNS), term.target
     squares = term.as_form.matrix.diagonal() if tall else term.operator.squared_norms
     if not shares_offset(total * total * squares, total * term.slope_at_zero, target @ target):
         return term
     # On the plane Xβ − y = (X − y1ᵀ/total)β, whose Gram matrix has no cancellation.
-    return LeastSquares(Design(term.operator.matrix - target[:, None] / total), 0 * target)
+    return LeastSquares(Design(dense(term.operator.matrix) - target[:, None] / total), 0 * target)
+
+
+def is_mostly_filled(matrix: Matrix) -> bool:
+    """Whether a dense copy is affordable. Data with an offset is, even in a sparse container."""
+    return 2 * matrix.size >= matrix.shape[0] * matrix.shape[1]
 
 
 def shares_offset(squares: Array, slopes: Array, target_square: float) -> bool:

@@ -53,6 +53,7 @@ def many_targets(
         job = partial(_one_column, partial(one_target, X, penalty, max_size))
         columns = [(j, Y[:, j : j + 1]) for j in range(count)]
         return np.transpose(list(run_jobs(job, columns, options.n_jobs, prefer="threads")))
+    X = dense(X) if hessian.is_mostly_filled(X) else X
     centre = None if sp.issparse(X) else hessian.shared_offset(X)
     X = X if centre is None else X - centre[:, None]
     batch = Batch(dense(X.T @ X), n * penalty / 2, max_size)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxsimplex.core.errors import LimitWarning, NoSolution, warn
+from cvxsimplex.core.errors import LimitWarning, ModelWarning, NoSolution, warn
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.parallel import progress
 from cvxsimplex.core.path import Path
@@ -22,6 +22,7 @@ class Stop:
     point: Array | None = None
     solution: Array | None = None
     spectrum: Array | None = None
+    message: str = ""
 
     @property
     def size(self) -> int:
@@ -36,6 +37,7 @@ class Family:
         solve: From a value and a starting point to the minimisation's outcome.
         view: From a point to the solution that is reported, and its weights or eigenvalues.
         blank: A solution and a spectrum of NaN.
+        is_public: Whether the user asked for this path, and so should hear if it is empty.
     """
 
     solve: Callable[[float, Array | None], Outcome]
@@ -44,12 +46,13 @@ class Family:
     name: str = "λ"
     sign: float = 1.0
     verbose: bool = False
+    is_public: bool = False
 
     def stop(self, value: float, start: Array | None) -> Stop:
         try:
             outcome = self.solve(float(value), start)
         except NoSolution as failure:
-            return Stop(value, failure.value, failure.status)
+            return Stop(value, failure.value, failure.status, message=failure.message)
         return Stop(value, outcome.value, outcome.status, outcome.point, *self.view(outcome.point))
 
     def trace(self, values: Array, start: Array | None = None) -> Path:
@@ -96,6 +99,10 @@ class Family:
         if limited := sum(stop.status == USER_LIMIT for stop in stops):
             message = f"{limited} of the path's solves stopped at max_iter or time_limit."
             warn(message, LimitWarning)
+        elif failed := [stop for stop in stops if stop.status == "solver_error"]:
+            warn(f"{len(failed)} of the path's solves failed. {failed[0].message}", LimitWarning)
+        elif self.is_public and all(stop.point is None for stop in stops):
+            warn(f"No value on the path has a solution. {stops[0].message}", ModelWarning)
         return Path(
             np.array([stop.value for stop in stops]),
             np.array([self.blank[0] if stop.solution is None else stop.solution for stop in stops]),

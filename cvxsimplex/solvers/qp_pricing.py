@@ -12,7 +12,7 @@ LEAST_BATCH = 32  # of columns that join a working set together
 @inner_kernel
 def merit_of(gain: float, noise: float, distance: float) -> float:
     """About how much a variable would gain, given its slope and the curvature towards it."""
-    return gain * (gain / (abs(distance) + gain)) if gain > noise else 0.0
+    return gain / (1 + abs(distance) / gain) if gain > noise else 0.0
 
 
 @inner_kernel

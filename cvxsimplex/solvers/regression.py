@@ -38,6 +38,7 @@ class Regression:
         shares = np.full(y.size, 1 / y.size) if weights is None else weights / weights.sum()
         n = y.size if weights is None else _count(weights)
         terms: list[tuple[float, LeastSquares]] = []
+        X = dense(X) if hessian.is_mostly_filled(X) else X
         if intercept:
             means, y, n = X.T @ shares, y - shares @ y, max(n - 1, 1)
             if sp.issparse(X):  # centring would fill X in; taking off one square does the same
@@ -180,8 +181,13 @@ class Regression:
 
 
 def _count(weights: Array) -> float:
-    """Whole multiples of the least weight count as repeated rows; others as precisions."""
+    """Small whole multiples of the least weight count as repeated rows; others as precisions.
+
+    Large ones must not: one weight of 0.001 would turn every other row into a thousand.
+    """
     positive = weights[weights > 0]
     multiples = positive / positive.min()
-    is_counts = np.allclose(multiples, np.rint(multiples), rtol=0, atol=1e-6)
+    is_counts = multiples.mean() <= 4 and np.allclose(
+        multiples, np.rint(multiples), rtol=0, atol=1e-6
+    )
     return float(np.rint(multiples).sum()) if is_counts else float(positive.size)

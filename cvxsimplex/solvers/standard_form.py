@@ -153,5 +153,5 @@ def _explain_bounds(limits: Limits, total: float) -> str:
     if (crossed := np.flatnonzero(limits.lower > limits.upper)).size:
         return f"The lower bound of entry {crossed[0]} is above its upper bound."
     if limits.lower.sum() > total:
-        return f"The lower bounds sum to {limits.lower.sum():.6g}, above the total {total:.6g}."
-    return f"The upper bounds sum to {limits.upper.sum():.6g}, under the total {total:.6g}."
+        return f"The lower bounds sum to {limits.lower.sum():.12g}, above the total {total:.12g}."
+    return f"The upper bounds sum to {limits.upper.sum():.12g}, under the total {total:.12g}."

@@ -139,7 +139,7 @@ def largest_size(k: int, min_weight: float, total: float, lower: Array, upper: A
     elif size == 0 or not usable.size or (upper[lower > 0] * slack < min_weight).any():
         cause = f"min_weight = {min_weight:.6g} is above the total or the upper bounds."
     elif (most := usable[:size].sum()) * slack < total:
-        cause = f"With {size} nonzeros the upper bounds sum to {most:.6g}, under {total:.6g}."
+        cause = f"With {size} nonzeros the upper bounds sum to {most:.12g}, under {total:.12g}."
     if cause:
         raise NoSolution(INFEASIBLE, cause)
     return size

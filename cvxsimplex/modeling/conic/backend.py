@@ -26,7 +26,11 @@ def _clarabel(aim: float, accept: float) -> dict[str, Any]:
 
 # For each solver: settings to try in turn, each with the accuracy that it gives.
 _ATTEMPTS: dict[str, list[tuple[float, dict[str, Any]]]] = {
-    "CLARABEL": [(1e-10, _clarabel(1e-11, 1e-8)), (1e-7, _clarabel(1e-8, 1e-6))],
+    "CLARABEL": [
+        (1e-10, _clarabel(1e-11, 1e-8)),
+        (1e-7, _clarabel(1e-8, 1e-6)),
+        (1e-5, _clarabel(1e-6, 1e-4)),
+    ],
     "SCS": [(1e-8, {"eps": 1e-9, "max_iters": 10_000}), (1e-5, {"eps": 1e-6})],
     "OSQP": [(1e-8, {"eps_abs": 1e-9, "eps_rel": 1e-9}), (1e-5, {"max_iter": 100_000})],
 }
@@ -114,8 +118,12 @@ class Backend:
         """
         while True:
             solution = self._attempt(problem, slope)
-            if solution.status == cp.OPTIMAL_INACCURATE and self.name == "CLARABEL":
-                solution.status = cp.OPTIMAL  # it met the reduced tolerances, which we set
+            if (
+                solution.status == cp.OPTIMAL_INACCURATE
+                and self.name == "CLARABEL"
+                and self.accuracy < 1e-6
+            ):
+                solution.status = cp.OPTIMAL  # it met our reduced tolerances
             settled = solution.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED)
             if settled or len(self._attempts) == 1 or self._options.expired:
                 break

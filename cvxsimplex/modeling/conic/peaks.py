@@ -1,6 +1,7 @@
 """Global solutions when the one nonconvex term rewards a maximum: one convex problem a piece."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
@@ -10,6 +11,7 @@ from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import INFEASIBLE, OPTIMAL, USER_LIMIT, Outcome
+from cvxsimplex.modeling.conic.backend import Backend
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.conic.step import ConicStep
 from cvxsimplex.modeling.reading.affine import read_affine
@@ -39,12 +41,34 @@ def peak_pieces(program: Program) -> tuple[Matrix, Array] | None:
 
 
 class _PieceStep(ConicStep):
-    piece: tuple[Array, float]
+    piece: tuple[Array, float, float]  # its row, its offset, and about its size
+
+    def solve_piece(self, row: Array, offset: float) -> Outcome:
+        size = np.abs(row).max() + abs(offset) or 1.0
+        self.piece = row, offset, size
+        if self.inverses and (top := self._highest(row, offset, size)) < size / 10:
+            # A solver cannot prove that 1 / piece has no finite value, nor reach a huge one.
+            if top <= 1e-7 * size:
+                raise NoSolution(INFEASIBLE)
+            self.piece = row, offset, top
+        return self.solve(None)
+
+    @cached_property
+    def _reach(self) -> tuple[cp.Problem, cp.Parameter]:
+        row = cp.Parameter(self.program.space.size)
+        own = [constraint for constraint in self.constraints() if constraint is not None]
+        return cp.Problem(cp.Maximize(row @ self.program.flat), own), row
+
+    def _highest(self, row: Array, offset: float, size: float) -> float:
+        problem, parameter = self._reach
+        parameter.save_value(row / size)
+        found = Backend(self.backend.name, self.options).solve(problem)
+        return size * found.opt_val + offset if found.status == cp.OPTIMAL else size
 
     def linearise(self, at: Array | None) -> None:
-        (row, offset), split = self.piece, self.program.split
+        (row, offset, size), split = self.piece, self.program.split
         if split.inverses:
-            self.inverses[0].use(row, offset, np.abs(row).max() + abs(offset) or 1.0)
+            self.inverses[0].use(row, offset, size)
         else:
             self.slope.save_value(split.concave[0].weights[0] * row / self.program.size)
 
@@ -59,9 +83,8 @@ def best_piece(
         if options.expired and best is not None:
             status = USER_LIMIT
             break
-        step.piece = dense(pieces[0][[number]])[0], offset
         try:
-            outcome = step.solve(None)
+            outcome = step.solve_piece(dense(pieces[0][[number]])[0], offset)
         except NoSolution as failure:
             if failure.status != INFEASIBLE:  # a piece that cannot be positive is only passed over
                 raise

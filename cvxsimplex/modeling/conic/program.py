@@ -37,9 +37,20 @@ class Condition:
 
 
 class Program:
-    """The statement at its Parameters' current values. Points are in the scaling's units."""
+    """The statement at its Parameters' current values. Points are in the scaling's units.
 
-    def __init__(self, statement: Statement, near: Array | None = None) -> None:
+    Attributes:
+        size: The unit of the objective.
+        floor: The least size that a gap is measured against, as an optimum of zero has none.
+    """
+
+    def __init__(
+        self,
+        statement: Statement,
+        near: Array | None = None,
+        floor: float | None = None,
+        as_written: bool = False,
+    ) -> None:
         self.space = statement.space
         objective = resolve(statement.objective)
         self.split = Split.of(objective, statement.sign)
@@ -52,9 +63,11 @@ class Program:
             ]
         self.geometry = Geometry(self.constraints, self.space, statement.hermitian)
         atoms = [term.atom for term in self.split.convex + self.split.concave]
-        self.scaling = Scaling([*atoms, *self.constraints], self.geometry, near)
+        self.scaling = Scaling([*atoms, *self.constraints], self.geometry, near, as_written)
         self.units = self.scaling.unit_vector
-        self.size = float(power_of_two(self.scaling.objective_size(self.split)))
+        sizes = self.scaling.measure(self.split)
+        self.size = 1.0 if as_written else float(power_of_two(sizes.max(initial=0.0)))
+        self.floor = floor or 1e-3 * float(sizes[sizes > 0].min(initial=self.size))
         self.conditions = [self._condition(constraint) for constraint in self.constraints]
         self._last: tuple[bytes, Evaluator | None] = b"", None
 
@@ -68,11 +81,18 @@ class Program:
 
     def objective(self, point: Array) -> float:
         at, split = self.at(point), self.split
-        total = sum(weight / at(below).item() for weight, below in split.inverses)
+        total = sum(weight / (at(below).item() or np.nan) for weight, below in split.inverses)
         for term in split.convex + split.concave:
             used = term.weights != 0
             total += (term.weights[used] @ at(term.atom).ravel()[used]).real
         return np.inf if np.isnan(total) else float(total)
+
+    def size_at(self, point: Array) -> float:
+        """The magnitude of the objective's largest term."""
+        return float(self.scaling.term_sizes(self.split, self.at(point)).max(initial=0.0))
+
+    def violation_at(self, user_point: Array) -> float:
+        return self.violation(user_point / self.units)
 
     def slope(self, point: Array) -> Array:
         """The gradient of the concave terms, in scaled units."""

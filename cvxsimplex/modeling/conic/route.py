@@ -9,11 +9,12 @@ import numpy as np
 from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INFEASIBLE, OPTIMAL, Outcome
+from cvxsimplex.core.result import INFEASIBLE, Outcome
 from cvxsimplex.modeling.conic.backend import choose_solver
 from cvxsimplex.modeling.conic.dccp_bridge import DccpBridge
 from cvxsimplex.modeling.conic.peaks import best_piece, peak_pieces
 from cvxsimplex.modeling.conic.program import Program
+from cvxsimplex.modeling.conic.rescaling import solve_accurately
 from cvxsimplex.modeling.conic.size_limits import solve_within_size
 from cvxsimplex.modeling.conic.step import ConicStep
 from cvxsimplex.modeling.dantzig_set import DantzigSet
@@ -57,22 +58,7 @@ class ConicRoute:
             vectors = [v for v in variables if geometry.on_simplex(v)]
             matrices = [v for v in variables if v.id in geometry.spectraplices]
             warn_of_constant_norms(program.split.convex, vectors, matrices)
-        outcome = self._run(program, start)
-        at = program.at(outcome.point / program.units)
-        size = program.scaling.objective_size(program.split, at)
-        if outcome.status == OPTIMAL and 0 < size < 1e-5 * program.size and not program.nonconvex:
-            # The solution is far better than a typical point, so the solver saw little of it.
-            try:
-                again = self._run(Program(statement, near=outcome.point), outcome.point)
-            except (NoSolution, cp.SolverError):
-                again = outcome
-            if again.status == OPTIMAL and again.value < outcome.value:
-                history = np.minimum.accumulate(outcome.history + again.history).tolist()
-                history, certified = (
-                    history[-self._options.max_iter :],
-                    outcome.certified or again.certified,
-                )
-                outcome = replace(again, history=history, certified=certified)
+        outcome = solve_accurately(statement, program, self._run, start, self._options)
         return replace(outcome, duals=outcome.duals[: program.n_stated])
 
     def _run(self, program: Program, start: Array | None) -> Outcome:

@@ -33,41 +33,64 @@ def _worthwhile(size: float) -> float:
 
 
 class Scaling:
-    """Units for the variables, and typical points at which to measure everything else."""
+    """Units for the variables, and typical points at which to measure everything else.
 
-    def __init__(self, roots: list[Any], geometry: Geometry, near: Array | None = None) -> None:
-        self.space, self._geometry = geometry.space, geometry
+    With `near`, the measuring is done around that solution. With `as_written`, every size is one.
+    """
+
+    def __init__(
+        self, roots: list[Any], geometry: Geometry, near: Array | None, as_written: bool
+    ) -> None:
+        self.space, self._near, self._as_written = geometry.space, near, as_written
+        self.is_local = near is not None
         # perspective keeps a second expression of its variables, out of reach of substitution.
         hidden = [n for root in roots for n in nodes(root) if cx.is_perspective(n)]
         kept = {v.id for atom in hidden for v in atom.variables()}
-        self.units = _infer_units(roots, geometry, kept)
+        self.units = dict.fromkeys(self.space.places, 1.0)
+        if not as_written:
+            self.units = _infer_units(roots, geometry, kept, near)
         self.twins = {v.id: v if v.id in kept else _twin(v, geometry) for v in self.space.variables}
         self.twin_space = Coordinates(list(self.twins.values()))
         self.unit_vector = _spread(self.units, self.space)
         rng = np.random.default_rng(0)
         points = [geometry.random_point(rng, self.unit_vector) for _ in range(2)]
         self._typical = [Evaluator(self.space.unpack(point)) for point in points]
-        self._local = self._typical
-        if near is not None:  # a trace of the typical size keeps exact zeros from setting a scale
-            self._local = [Evaluator(self.space.unpack(near + 1e-12 * (points[0] - near)))]
+        self._local, self._far = self._typical, points[0]
+        self._origin = Evaluator(self.space.unpack(np.zeros(self.space.size)))
         self._done: dict[int, tuple[Any, Any]] = {}
 
     def size(self, *exprs: cp.Expression, typical: bool = False) -> Array:
         """The magnitude of each entry, the largest over the expressions."""
         points = self._typical if typical else self._local
         sizes = np.broadcast_arrays(*(np.abs(at(expr)) for at in points for expr in exprs))
-        return np.max(np.nan_to_num(sizes, posinf=0.0), axis=0)
+        largest = np.max(np.where(np.less(sizes, np.inf), sizes, 0.0), axis=0)
+        return np.ones_like(largest) if self._as_written else largest
 
-    def objective_size(self, split: Split, near: Evaluator | None = None) -> float:
-        """The magnitude of the terms that vary."""
-        origin = Evaluator(self.space.unpack(np.zeros(self.space.size)))
-        sizes = []
-        for at in self._local if near is None else [near]:
-            for term in split.convex + split.concave:
-                change = at(term.atom) - (origin(term.atom) if term.atom.is_affine() else 0.0)
-                sizes.append(np.abs(term.weights) @ np.nan_to_num(np.abs(change), posinf=0).ravel())
-            sizes += [weight / at(below).item() for weight, below in split.inverses]
-        return float(max(sizes, default=0.0))
+    def measure(self, split: Split) -> Array:
+        """The magnitude of each term of the objective, at the points that set the scaling.
+
+        Around a solution, that point is moved outward until the objective starts to grow. Atoms
+        that are zero there then get the size at which they would matter.
+        """
+        if self._near is not None:
+            outward, least = self._far - self._near, None
+            for distance in 10.0 ** np.arange(-12, -1):
+                at = Evaluator(self.space.unpack(self._near + distance * outward))
+                size = self.term_sizes(split, at).max(initial=0.0)
+                if least is not None and size > 4 * least:
+                    break
+                self._local, least = [at], least or size
+        return np.max([self.term_sizes(split, at) for at in self._local], axis=0)
+
+    def term_sizes(self, split: Split, at: Evaluator) -> Array:
+        """The magnitude of each term, without what is constant."""
+        sizes = [weight / (at(below).item() or np.inf) for weight, below in split.inverses]
+        for term in split.convex + split.concave:
+            change = np.abs(
+                at(term.atom) - (self._origin(term.atom) if term.atom.is_affine() else 0)
+            )
+            sizes.append(np.abs(term.weights) @ np.where(change < np.inf, change, 0.0).ravel())
+        return np.array(sizes)
 
     def row_sizes(self, constraint: cp.Constraint) -> Array:
         """A scale for each row of a constraint; one for all, unless they are far apart."""
@@ -142,12 +165,16 @@ def _spread(units: dict[int, float], space: Coordinates) -> Array:
     return np.repeat([units.get(key, 1.0) for key in space.places], lengths)
 
 
-def _infer_units(roots: list[Any], geometry: Geometry, kept: set[int]) -> dict[int, float]:
-    """A set's total is its variable's unit; others get theirs by balancing sums they are in."""
+def _infer_units(
+    roots: list[Any], geometry: Geometry, kept: set[int], near: Array | None
+) -> dict[int, float]:
+    """A set's total is its variable's unit. Others get theirs from the solution `near`, or by
+    balancing the sums that they are in."""
     space = geometry.space
     units = {key: float(power_of_two(total)) for key, total in geometry.totals().items()}
     discrete = [v.id for v in space.variables if {"boolean", "integer"} & set(other_attributes(v))]
     units |= dict.fromkeys([*kept, *discrete], 1.0)
+    free = [key for key in space.places if key not in units]
     sums = [] if len(units) == len(space.variables) else _sums(roots)
     while len(units) < len(space.variables):
         point = geometry.random_point(np.random.default_rng(0), _spread(units, space))
@@ -169,7 +196,16 @@ def _infer_units(roots: list[Any], geometry: Geometry, kept: set[int]) -> dict[i
             break
         # A loose limit such as x <= 1e9 says less about the size of x than a tight one.
         units |= {key: _worthwhile(min(found)) for key, found in guesses.items()}
-    return {v.id: units.get(v.id, 1.0) for v in space.variables}
+    units = {v.id: units.get(v.id, 1.0) for v in space.variables}
+    if near is None:
+        return units
+    for key in free:
+        size = np.abs(near[space.places[key]]).max()
+        if not 1e-2 < size / units[key] < 1e2:
+            # A variable at zero says only that a large unit, from a loose limit, was too large.
+            is_zero = size < 1e-9 * units[key]
+            units[key] = min(units[key], 1.0) if is_zero else float(power_of_two(size))
+    return units
 
 
 def _sums(roots: list[Any]) -> list[list[cp.Expression]]:

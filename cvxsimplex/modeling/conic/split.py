@@ -54,6 +54,10 @@ def resolve(node: Any) -> Any:
         floor = node.args[0].value
         if np.size(floor) == 1 and floor > 0 < inverse[0]:  # c ≤ t / g, with the same multiplier
             return floor**2 / inverse[0] * inverse[1] <= floor
+    if isinstance(node, cx.Inequality) and (inverse := reciprocal(node.args[0])):
+        cap = node.args[1].value if node.args[1].is_constant() else 0.0
+        if np.size(cap) == 1 and cap > 0 < inverse[0]:  # t / g ≤ c
+            return cap <= cap**2 / inverse[0] * inverse[1]
     if not isinstance(node, cx.MulExpression | cx.QuadForm | cx.Power) or node.is_affine():
         return node
     found = classify(node, Weights(1.0, np.ones((1, node.size))))
@@ -158,7 +162,7 @@ def _explain(term: Any) -> str:
     if isinstance(term, cx.MulExpression):
         advice = "Write a product a * b of affine terms as (square(a + b) - square(a - b)) / 4."
     elif reciprocal(term):
-        advice = "An inverse norm, such as inv_l2, can be minimised, or kept above a number."
+        advice = "An inverse norm, such as inv_l2, can be minimised, or compared with a number."
     elif isinstance(term, cx.DivExpression):
         advice = (
             "Write 1 / b as inv_pos(b) and a**2 / b as quad_over_lin(a, b), or bound the ratio by "

@@ -91,7 +91,9 @@ class ConicStep(Step):
         if status != OPTIMAL and not program.violation(point) <= 1e-6:
             failure = USER_LIMIT if status == USER_LIMIT else "infeasible_inaccurate"
             raise NoSolution(failure, f"{self.backend.name} stopped short of a feasible point.")
-        size = max(program.size, program.scaling.objective_size(program.split, program.at(point)))
+        if value == -np.inf:
+            raise NoSolution(UNBOUNDED, "The objective falls without limit.")
+        size = max(program.size, program.size_at(point))
         self.noise = self.backend.accuracy * size + 1e-15 * abs(value)
         error = (10 * self.backend.achieved * max(1.0, np.abs(raw).max(initial=0.0)) + 1e-13) * size
         duals = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
@@ -111,6 +113,15 @@ class ConicStep(Step):
         program = self.program
         return program.geometry.random_point(rng, program.units, spikes=3.0) / program.units
 
+    def escape(self, stationary: Outcome, seed: int) -> Array | None:
+        """Near a point, a piecewise linear term shows only one piece; so try far points too."""
+        found, rng = super().escape(stationary, seed), np.random.default_rng(seed)
+        if found is None and any(term.atom.is_pwl() for term in self.program.split.concave):
+            trials = (self.solve(self.random_point(rng)) for _ in range(3))
+            to_beat = stationary.value - 10 * self.noise
+            return next((trial.point for trial in trials if trial.value < to_beat), None)
+        return found
+
     def finish(self, outcome: Outcome, can_solve: bool = True) -> Outcome:
         program, (raw, duals, error) = self.program, outcome.duals
         point, exact = self._polished(outcome, can_solve)
@@ -122,19 +133,28 @@ class ConicStep(Step):
         final = Outcome(point * program.units, value, status, history, duals=duals)
         if not (self.is_convex and status == OPTIMAL):
             return final
+        terms = program.split.convex + program.split.concave
         error += abs(outcome.value - program.objective(raw))
         bound = (
             min(value, outcome.value - error) if np.isfinite(error) else value - 100 * self.noise
         )
-        size = max(abs(value), program.size)
-        return replace(final, bound=bound, certified=value - bound <= self.options.tol * size)
+        if all(term.atom.is_nonneg() and term.weights.min() >= 0 for term in terms):
+            bound = max(bound, 0.0)  # so that an exact fit proves itself
+        gap = (value - bound) / max(program.size_at(point), program.floor, 1e-7 * abs(value))
+        if gap > max(1e-4, self.options.tol):  # the solver's residuals then prove nothing
+            return final
+        return replace(final, bound=bound, certified=gap <= self.options.tol)
 
     def _polished(self, outcome: Outcome, can_solve: bool) -> tuple[Array, bool]:
         """The point with the most zeros that is as good and as feasible; True if its rows hold."""
         program, (raw, duals, _) = self.program, outcome.duals
         geometry, units = program.geometry, program.units
         pressure = np.abs(geometry.system.pressure(duals)) * units / program.size
-        allowed = max(program.violation(raw), 100 * self.backend.accuracy)
+        if all(dual is None for dual in duals):  # then any small weight may be a zero
+            pressure += np.inf
+        allowed = max(
+            program.violation(raw), 100 * self.backend.accuracy, 1e-7 * bool(program.nonconvex)
+        )
 
         def cleaned(point: Array, zeros: Array, level: float) -> tuple[Array, bool]:
             point = polish.tidy(geometry, point * units, zeros, level)
