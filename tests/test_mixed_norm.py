@@ -217,3 +217,15 @@ def test_wide_data_needs_no_square_array():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6000**2 * 8 / 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_close_fit_to_too_few_measurements_is_not_believed(seed):
+    X, y, signal = phase_data(seed, 50, 1000, 10, flat=True)
+    with pytest.warns(UserWarning, match="does not explain"):
+        fit = SparsePhaseRetrieval(random_state=np.random.RandomState(seed)).fit(X, y)
+    assert distance(fit.coef_, signal) > 0.5
+
+
+def test_constant_data_has_no_variance_to_explain():
+    assert SparsePCA().fit(np.full((10, 4), 0.1)).explained_variance_ratio_.tolist() == [0]

@@ -246,3 +246,22 @@ def test_dask_cluster_survives_the_loss_of_a_worker():
         assert cluster.scheduler.lost is not None
     for one, many in zip(parallel_work(1), found):
         np.testing.assert_array_equal(one, many)
+
+
+@pytest.mark.parametrize(
+    "draw, entropy",
+    [
+        (lambda rng, n: rng.lognormal(0, 1.5, n), norm(0, 1.5).entropy()),
+        (lambda rng, n: rng.normal(1e4 * rng.integers(2, size=n)), norm.entropy() + np.log(2)),
+    ],
+)
+@pytest.mark.parametrize("n", [1000, 25_000])
+def test_widths_follow_long_tails_and_far_clusters(draw, entropy, n):
+    rng = np.random.default_rng(0)
+    assert MixtureDensity().fit(draw(rng, n)).score(draw(rng, 20_000)) > -entropy - 0.15
+
+
+def test_a_constant_feature_changes_no_weight():
+    x = np.random.default_rng(0).standard_normal(300)
+    alone, beside = (MixtureDensity().fit(own) for own in (x, np.c_[x, np.full(300, 0.1)]))
+    np.testing.assert_allclose(beside.weights_, alone.weights_, atol=1e-4)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from references import (
     ROUTES,
     assert_on_spectraplex,
+    clarabel,
     measured_state,
     pauli_matrix,
     regression,
@@ -250,3 +251,42 @@ def test_errors():
             call()
     with pytest.raises(cp.DCPError):
         cp.Problem(cp.Minimize(0), [cs.Spectraplex(B), cs.Rank(B, 1)]).solve(solver="SCS")
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e3, 1e6])
+def test_each_equality_has_its_own_units(unit):
+    rows = np.array([hermitian(seed, 4, False).ravel() for seed in range(5)])
+    B, units = cp.Variable((4, 4), symmetric=True), np.array([unit, 1, 1, 1, 1])
+    cost, images = cp.trace(hermitian(9, 4, False) @ B), rows @ np.eye(4).ravel() / 4
+    plain = rows @ cp.vec(B, order="C") == images
+    scaled = (units[:, None] * rows) @ cp.vec(B, order="C") == units * images
+    exact = clarabel(cost, [B >> 0, cp.trace(B) == 1, plain])
+    result = cs.solve(cp.Problem(cp.Minimize(cost), [cs.Spectraplex(B), scaled]))
+    assert result.route.startswith("native") and result.value == pytest.approx(exact, abs=1e-6)
+    np.testing.assert_allclose(units * scaled.dual_value, plain.dual_value, atol=1e-3)
+    assert plain.violation() < 1e-8
+
+
+@pytest.mark.parametrize("weight", [1e4, 1e8, 1e12])
+def test_one_heavy_term_does_not_hide_the_rest(weight):
+    B = cp.Variable((3, 3), symmetric=True)
+    target = np.array([[0.6, 0.2, 0], [0.2, 0.3, 0], [0, 0, 0.1]])
+    loss = weight * cp.square(B[0, 0] - 0.6) + cp.sum_squares(B - target)
+    cs.solve(cp.Problem(cp.Minimize(loss), [cs.Spectraplex(B)]))
+    np.testing.assert_allclose(B.value, target, atol=1e-5)
+
+
+def test_an_equality_that_holds_only_on_a_face():
+    B = cp.Variable((3, 3), symmetric=True)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(B - 1 / 3)), [cs.Spectraplex(B), B[0, 0] == 0])
+    assert cs.solve(problem).value == pytest.approx(5 / 9 + 2 / 36)
+
+
+def test_a_rank_limit_leaves_a_symmetric_saddle():
+    B, diagonal = cp.Variable((3, 3), symmetric=True), np.array([0.5, 0.3, 0.2])
+    for objective, more in [
+        (cp.sum_squares(cp.diag(B) - diagonal), []),
+        (0, [cp.diag(B) == diagonal]),
+    ]:
+        cs.solve(cp.Problem(cp.Minimize(objective), [cs.Spectraplex(B), cs.Rank(B, 1), *more]))
+        np.testing.assert_allclose(B.value**2, np.outer(diagonal, diagonal), atol=1e-6)

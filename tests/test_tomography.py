@@ -184,3 +184,32 @@ def test_counts_that_scatter_more_than_their_shots_explain():
     honest, fit = (StateTomography().fit_counts(c, bit_order="big") for c in (counts, repeated))
     assert fit.sigma_ == pytest.approx(honest.sigma_, rel=0.2)
     assert fit.rank_ == 1 and fit.fidelity(state) > 0.995
+
+
+def test_the_maximally_mixed_state_keeps_the_plain_fit():
+    counts = counts_of(np.eye(16) / 16, 100)
+    fits = (StateTomography(own).fit_counts(counts, bit_order="big") for own in ("auto", "erm"))
+    np.testing.assert_allclose(*(fit.state_ for fit in fits), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_basis_with_far_more_shots(seed):
+    state = measured_state(seed, 3, 1, 1, 0.0)[0]
+    counts = counts_of(state, 100, seed) | {"ZZZ": counts_of(state, 10**6, seed)["ZZZ"]}
+    assert StateTomography().fit_counts(counts, bit_order="big").fidelity(state) > 0.99
+
+
+@pytest.mark.parametrize("method", ["auto", "mle"])
+def test_a_pure_state_from_one_basis(method):
+    counts = {"ZZ": {"00": 500, "11": 500}}
+    fit = StateTomography(method, max_rank=1).fit_counts(counts, bit_order="big")
+    np.testing.assert_allclose(fit.state_.diagonal(), [0.5, 0, 0, 0.5], atol=1e-3)
+    with pytest.warns(UserWarning, match="do not determine"):
+        fit.bootstrap("purity", resamples=2)
+
+
+def test_expectations_in_the_wrong_units():
+    with pytest.raises(ValueError, match="between"):
+        StateTomography().fit(list("XYZ"), [5, 0, 8])
+    with pytest.warns(UserWarning, match="identity"):
+        StateTomography().fit(list("IXYZ"), [0.5, 0, 0, 0.5])

@@ -6,6 +6,8 @@ import numpy as np
 
 from cvxsimplex.core.inputs import Array, require_memory
 
+_MAX_NEIGHBOURS = 4000  # of the samples, from which widths are measured
+
 
 @dataclass(frozen=True, eq=False)
 class Gaussians:
@@ -50,23 +52,42 @@ class Gaussians:
 def from_data(samples: Array, n_centers: int, n_scales: int) -> tuple[Gaussians, Array]:
     """Well-spread samples as centres, each with several widths; also each component's width number.
 
-    The widest is each feature's standard deviation. The others are fractions of a spread that
-    ignores outliers, and never finer than the step to which the data is rounded.
+    A width is the root mean square distance from the centre to its nearest samples: all of them
+    at first, then ever fewer. So it follows the local spacing, in clusters and tails alike. It is
+    never finer than the step to which the data is rounded.
     """
     (n, d), spread = samples.shape, samples.std(axis=0)
-    spread = np.where(spread > 0, spread, np.maximum(1e-6 * np.abs(samples[0]), 1e-150))
+    is_constant = np.ptp(samples, axis=0) == 0
+    spread = np.where(is_constant, np.maximum(np.abs(samples[0]), 1e-140), spread)
     core = 2 * np.subtract(*np.quantile(samples, [0.75, 0.25], axis=0))
     core = np.where(core > 0, np.minimum(core, spread), spread)
     distinct = np.unique(samples, axis=0)
     centres = distinct[_spread_out(distinct / core, n_centers)]
-    steps = np.zeros(d)
+    steps = 1e-6 * core
     for feature, column in enumerate(samples.T):
         if 1 < (values := np.unique(column)).size < 0.8 * n:
             steps[feature] = np.median(np.diff(values))
-    widths = np.geomspace(1.0, max(0.15 * n ** (-2 / (d + 4)), 0.01), n_scales)
-    scales = np.maximum(np.vstack([spread, widths[1:, None] * core]), steps)
+    some = samples[:: -(-n // _MAX_NEIGHBOURS)]
+    fewest = min(len(some), max(3.0, 0.5 * len(some) / np.sqrt(n)))
+    counts = np.geomspace(len(some), fewest, n_scales).round().astype(int)
+    widths = np.array([_widths((some - centre) / core, counts) for centre in centres])
+    local, clustered = widths.transpose(1, 2, 0, 3)
+    # A few samples show where a cluster is, but not that it is narrower than all the others.
+    least = np.minimum(local, np.quantile(local, 0.25, axis=1, keepdims=True))
+    scales = np.maximum(core * np.maximum(clustered, least), steps)
     levels = np.repeat(np.arange(n_scales), len(centres))
-    return Gaussians(np.tile(centres, (n_scales, 1)), scales[levels]), levels
+    return Gaussians(np.tile(centres, (n_scales, 1)), scales.reshape(-1, d)), levels
+
+
+def _widths(offsets: Array, counts: Array) -> tuple[Array, Array]:
+    """The spread of each count of nearest samples; and the same, stopping at a wide gap."""
+    distances = np.einsum("ij,ij->i", offsets, offsets)
+    order, sizes = np.argsort(distances), np.arange(1, len(offsets) + 1)
+    distances, sums = distances[order], np.cumsum(offsets[order] ** 2, axis=0)
+    is_gap = np.append(distances[1:] > 9 * distances[:-1], False) & (sizes >= 3) & (distances > 0)
+    before_gap = np.maximum.accumulate(sizes * is_gap)[counts - 1]
+    cut = np.where((before_gap > 0) & (counts < len(offsets)), before_gap, counts)
+    return np.sqrt(sums[counts - 1] / counts[:, None]), np.sqrt(sums[cut - 1] / cut[:, None])
 
 
 def _spread_out(points: Array, count: int) -> Array:

@@ -21,18 +21,21 @@ from cvxsimplex.solvers.mixture import from_logs, likeliest_weights
 from cvxsimplex.solvers.native import NativeSolver
 
 _THRESHOLDS = (0.0, 0.003, 0.01, 0.02, 0.04, 0.08)  # weights under these are dropped before a refit
+_MAX_SELECTING = 20_000
 
 
 class MixtureDensity(DensityMixin, BaseEstimator):
     """A density Σⱼ wⱼ φⱼ with few nonzero weights, over a dictionary of Gaussians φⱼ.
 
     Held-out data chooses the narrowest width to allow, and a threshold under which weights are
-    dropped before a refit. The final fit uses all the samples.
+    dropped before a refit. The final fit uses all the samples. Of more than 20000, an even
+    selection chooses the components, unless `cv` is given. In the default dictionary the widest
+    component gets one more sample's weight, for new samples beyond the range of those seen.
 
     Args:
         loss: ``"likelihood"``, or ``"l2"`` for the risk ∫ f² − 2 · mean f(sample).
         means: The dictionary's means, of shape (p,) or (p, d). By default they are `n_centers`
-            well-spread samples, each with `n_scales` widths.
+            well-spread samples, each with `n_scales` widths from the distances to its neighbours.
         scales: With `means`, the standard deviations: one number, (p,) or (p, d).
         cv: A number of folds, a scikit-learn splitter, or pairs of training and test indices.
             By default five folds or, from 2000 samples, a quarter held out once.
@@ -70,9 +73,10 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         """Fit to samples of shape (n,) or (n, d)."""
         frame, by_risk = X, as_choice("loss", self.loss, ["likelihood", "l2"]) == "l2"
         X = validate_data(self, _as_columns(X), dtype=float, ensure_min_samples=2)
+        everything = X
         make = self._dictionary_maker(X.shape[1], getattr(frame, "columns", None))
         if self.cv is None:  # splitting the sorted samples makes their order irrelevant
-            X = X[np.lexsort(X.T)]
+            X = X[np.lexsort(X.T)][:: -(-len(X) // _MAX_SELECTING)]
             folds = KFold(min(5, len(X)), shuffle=True, random_state=self.random_state)
             splitter = (
                 folds
@@ -90,6 +94,14 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         dictionary, levels = make(X)
         fitter = _Fitter(dictionary, X, by_risk, 1e-6)
         self.weights_ = fitter.thresholded(fitter.fit(levels <= level), _THRESHOLDS[cut])
+        if len(X) < len(everything):
+            used = np.flatnonzero(self.weights_)
+            fitter = _Fitter(dictionary[used], everything, by_risk, 1e-6)
+            self.weights_[used] = fitter.fit(np.ones(used.size, dtype=bool), self.weights_[used])
+        if self.means is None:
+            widest = np.log(dictionary.scales).sum(axis=1).argmax()
+            self.weights_[widest] += 1 / len(everything)
+            self.weights_ /= self.weights_.sum()
         self.means_, self.scales_ = dictionary.means, dictionary.scales
         remember_columns(self, frame)
         return self

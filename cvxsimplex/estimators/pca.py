@@ -49,6 +49,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         else:
             root = np.subtract(dense(X), mean, order="F")
+            rounded = np.flatnonzero(np.abs(root[0]) <= 1e-12 * np.abs(mean))
+            root[:, rounded[np.ptp(root[:, rounded], axis=0) == 0]] = 0.0  # constant features
             root /= np.sqrt(n - 1)
             S = Covariance(
                 root.T @ root if d < min(n, 2000) else root, d >= min(n, 2000), np.empty((d, 0))

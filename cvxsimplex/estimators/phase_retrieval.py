@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 
 from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
 from cvxsimplex.core.inputs import Array, as_count, as_number, dense, require_memory
@@ -22,6 +23,11 @@ from cvxsimplex.solvers.factored.phase_heuristic import recover, select_and_refi
 _MOST_UNEXPLAINED = 0.25
 
 
+def _could_be_chance(unexplained: float, size: int, n: int, d: int) -> bool:
+    """Whether the fit gains little more over a constant than the extended BIC charges for it."""
+    return -n * np.log(max(unexplained, 1e-300)) < 1.5 * size * (np.log(n) + 2 * np.log(d))
+
+
 class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
     """A sparse real β from y ≈ (Xβ)², up to its sign.
 
@@ -30,7 +36,8 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
     Algorithm 1 on the programme Σ (yᵢ − xᵢᵀUVᵀxᵢ)² / 2n + lam · Σₖ θ_gamma(uₖ, vₖ), and β is the
     leading eigenvector of the symmetric part of UVᵀ, times the root of its eigenvalue.
 
-    It warns when the fit leaves more than a quarter of y's variance unexplained.
+    It warns when the fit leaves more than a quarter of y's variance unexplained, or when the
+    search among the columns alone could account for it.
 
     Args:
         lam: λ in that programme. The poster's authors use 4σ √(s (1 + ln(d / s)) / n).
@@ -54,7 +61,7 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
         *,
         refit: bool = True,
         starts: int = 12,
-        random_state: int = 0,
+        random_state: Any = 0,
     ) -> None:
         self.lam = lam
         self.gamma = gamma
@@ -66,10 +73,8 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
         """Fit to the measurement vectors in the rows of X and the intensities y."""
         if (self.lam is None) != (self.gamma is None):
             raise ValueError("Give both lam and gamma for the convex programme, or neither.")
-        starts, seed = (
-            as_count("starts", self.starts),
-            as_count("random_state", self.random_state or 0, 0),
-        )
+        starts = as_count("starts", self.starts)
+        seed = check_random_state(self.random_state).randint(2**31)
         frame = X
         X, y = training_data(self, X, y)
         require_memory(f"Phase retrieval with X of shape {X.shape}", 8.0 * X.shape[0] * X.shape[1])
@@ -89,6 +94,13 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
             warn(
                 f"The fit does not explain the data: {self.unexplained_:.0%} of y's variance is "
                 "left. Unless the noise is that strong, coef_ is wrong; more measurements help.",
+                ModelWarning,
+            )
+        elif self.lam is None and _could_be_chance(self.unexplained_, self.support_.size, *X.shape):
+            warn(
+                f"The fit does not explain the data: with {len(y)} measurements, some "
+                f"{self.support_.size} columns would fit almost any y this well. coef_ is "
+                "probably wrong; more measurements help.",
                 ModelWarning,
             )
         return self

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cvxsimplex.core.domains import SpectraplexDomain
-from cvxsimplex.core.errors import LimitWarning, warn
+from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
 from cvxsimplex.core.inputs import (
     Array,
     as_array,
@@ -40,7 +40,8 @@ class StateTomography(BaseEstimator):
     """A valid density matrix, of low rank where the data supports that.
 
     The risk is R(B) = ‖y − tr(PᵢB)‖² / n; from counts, each Pauli matrix is weighted by its
-    shots. A rank r is charged σ² (2 · free parameters + 6 r m^(1/3)) / n, for m × m states.
+    shots, up to 100 times their median. A rank r is charged
+    σ² (2 · free parameters + 6 r m^(1/3)) / n, for m × m states.
 
     Args:
         method: ``"auto"`` refits at each rank, chooses by that criterion, and keeps the plain
@@ -90,7 +91,7 @@ class StateTomography(BaseEstimator):
             raise ValueError(
                 "Expectations of Pauli matrices are real; these are not Hermitian data."
             )
-        if np.abs(y).max() > 10:
+        if np.abs(y).max() > max(4.0, 1 + 6 * (recipe.sigma or 0.0)):
             raise ValueError(
                 "Expectations lie between −1 and 1; divide counts or percentages first."
             )
@@ -100,7 +101,14 @@ class StateTomography(BaseEstimator):
         if not informative.any():
             raise ValueError("Every label is the identity, which says nothing about the state.")
         paulis = PauliOperator(x_masks[informative], z_masks[informative], 2**n_qubits)
-        return self._fit(recipe, _Expectations(paulis, y.real[informative]))
+        self._fit(recipe, _Expectations(paulis, y.real[informative]))
+        if (np.abs(y.real[~informative] - 1) > 0.2 + 6 * self.sigma_).any():
+            warn(
+                f"The identity's expectation is {y.real[~informative][0]:.3g}, and not 1. If all "
+                "the expectations are scaled alike, divide them by it.",
+                ModelWarning,
+            )
+        return self
 
     def fit_counts(self, counts: Any, *, bit_order: str) -> Self:
         """Fit to ``{basis: {bits: count}}``, such as ``{"XZ": {"01": 512, "10": 488}}``.
@@ -154,6 +162,7 @@ class StateTomography(BaseEstimator):
         fit. The interval is conservative: it covers both the basic and the percentile interval.
         Where the rank was selected, it also covers the basic interval of the fit without that
         selection, because dropping small eigenvalues overstates fidelity and purity.
+        It warns when there are too few measurements to determine a state of the fitted rank.
 
         Args:
             statistic: A target state, for the fidelity to it; ``"purity"``; or a function from a
@@ -178,6 +187,13 @@ class StateTomography(BaseEstimator):
             data = _Expectations(data.paulis, data.paulis.forward(self.state_), self.sigma_)
         elif not data.are_whole:
             raise ValueError("The bootstrap needs whole counts, not frequencies.")
+        measured = (data.expectations[0] if isinstance(data, Counts) else data.paulis).x_masks.size
+        if measured < SpectraplexDomain(len(self.state_), 1.0, True).freedom(self.rank_):
+            warn(
+                f"{measured} expectations do not determine a state of rank {self.rank_}. The "
+                "interval covers the noise, but not the other states that fit as well.",
+                ModelWarning,
+            )
         recipes, estimates = [recipe], [statistic(self.state_)]
         if recipe.method not in ("erm", "mle") and recipe.max_size is None:
             recipes.append(Recipe("erm", sigma=self.sigma_, refit=False))
@@ -220,6 +236,8 @@ def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any,
     shot_noise = 0.0
     if isinstance(data, Counts):
         paulis, y, shots = data.expectations
+        # More weight would gain little, and would stall gradient steps.
+        shots = np.minimum(shots, 100 * np.median(shots))
         if recipe.sigma is None and data.are_whole:
             shot_noise = np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean())
             recipe = replace(recipe, sigma=shot_noise)

@@ -169,6 +169,10 @@ def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -
         return False
     if problem.refit_keeps_frame and problem.doubt(choice.solution, sigma) > 0.15 * size:
         return False  # columns are so alike that spreading the weight beats guessing among them
+    if not problem.refit_keeps_frame:
+        weights = np.append(domain.spectrum(problem.erm), 0.0)
+        if weights[size - 1] < 2 * weights[size]:
+            return False  # the cut runs through the eigenvalues of a mixed state
     saved = problem.freedom(problem.erm) - domain.freedom(size)
     lost = (risk - problem.risk.value(problem.erm)) / unit
     saved, borderline = max(saved, 0.0), steps[(scores < 3 * cuts) & (sizes[1:] <= size)].sum()

@@ -17,6 +17,7 @@ from cvxsimplex.solvers import projected_gradient as pg
 from cvxsimplex.solvers import side_conditions as side
 from cvxsimplex.solvers.model_step import ModelStep
 from cvxsimplex.solvers.projectors import Projector
+from cvxsimplex.solvers.row_sizes import stiffness
 
 _FEASIBLE = 1e-10  # a violation this small, as a distance relative to the total, is none
 
@@ -118,7 +119,14 @@ class GradientStep(ModelStep):
 
     def _enough(self, value: float) -> float:
         """The duality gap at which to stop."""
-        return self.options.tol * float(np.clip(abs(value), 1e-4 * self.scale, self.scale))
+        least = 1e-4 * self.scale
+        least *= self._softness if abs(value) < least else 1.0
+        return self.options.tol * float(np.clip(abs(value), least, self.scale))
+
+    @cached_property
+    def _softness(self) -> float:
+        """The share of `scale` that is left without a few rows far heavier than the rest."""
+        return min(1.0, 300 / stiffness(self.model.loss, self.model.domain))
 
     def _minimize(self, evaluate: pg.Evaluate) -> str:
         if not self._conditions:
@@ -170,7 +178,8 @@ class GradientStep(ModelStep):
             if (
                 is_squares
                 and self.is_convex
-                and now.value <= 0.01 * self.options.tol**2 * self.scale
+                and now.value <= (exact := 0.01 * self.options.tol**2 * self.scale)
+                and now.value <= exact * self._softness
             ):
                 self._gap = now.value
                 return True
@@ -243,7 +252,8 @@ class GradientStep(ModelStep):
         level = inner(gradient, x) / model.domain.total
         reduced = gradient - level * model.domain.centre() * (model.domain.dim / model.domain.total)
         ball = prices[-1] if model.ball is not None else None
-        rows = np.concatenate([[], *prices[: len(model.equalities)]])
+        weighted = [own.weights * price for own, price in zip(self._conditions, prices)]
+        rows = np.concatenate([[], *weighted[: len(model.equalities)]])
         outcome = replace(outcome, duals=Multipliers(-level, reduced, rows, ball))
         if outcome.status != OPTIMAL or not np.isfinite(gap):
             return outcome

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxsimplex.core.domains import SpectraplexDomain
-from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.domains import SpectraplexDomain, inner
+from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.likelihood import Likelihood
 from cvxsimplex.core.limits import Limits
@@ -100,10 +100,28 @@ class NativeSolver:
             found = self.search(model, relaxed, earlier=start)
             return found if found.certified else bounded_by(found, relaxed, self.options)
         self.description += ", with hard thresholding"
-        rng, count = np.random.default_rng(self.options.seed), self.options.starts - 1
-        starts = [relaxed.point, *(model.domain.random_point(rng) for _ in range(count))]
-        steps = (GradientStep(model, self.options, relaxed.point) for _ in starts)
-        ends = [step.finish(step.within_size(size, x)) for step, x in zip(steps, starts)]
+        return self._within_rank(model, size, relaxed)
+
+    def _within_rank(self, model: Model, rank: int, relaxed: Outcome) -> Outcome:
+        domain: Any = model.domain
+        rng, starts = np.random.default_rng(self.options.seed), [relaxed.point]
+        weights, frame = domain.factor(relaxed.point)
+        # Truncation keeps the solution's symmetries, and so may be a saddle. These starts do not.
+        for _ in range(3 if weights[rank:].sum() > 0.05 * domain.total else 0):
+            root = (frame * np.sqrt(weights)) @ (frame.conj().T @ domain.random_frame(rng, rank))
+            starts.append(root @ root.conj().T * (domain.total / inner(root, root)))
+        starts += [domain.random_point(rng) for _ in range(self.options.starts - 1)]
+        ends, failure = [], None
+        for start in starts:
+            step = GradientStep(model, self.options, relaxed.point)
+            try:
+                ends.append(step.finish(step.within_size(rank, start)))
+            except NoSolution as own:
+                failure = own
+            if ends and (self.options.expired or ends[-1].value <= relaxed.value + step.noise):
+                break
+        if not ends:
+            raise failure  # type: ignore[misc]
         return bounded_by(min(ends, key=lambda own: own.value), relaxed, self.options)
 
     def search(

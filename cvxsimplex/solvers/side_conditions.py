@@ -8,12 +8,14 @@ from cvxsimplex.core.domains import Domain, inner
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.quadratic import LeastSquares, Quadratic
+from cvxsimplex.solvers.row_sizes import evening_weights
 
 
 class Condition:
     """An affine image of x must lie in a set. `multiplier` is the current estimate of its price."""
 
     multiplier: Any = 0.0
+    weights: Any = 1.0  # of the image's entries, which the user's multiplier includes
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -49,14 +51,14 @@ class Condition:
 
 class Equality(Condition):
     def __init__(self, domain: Domain, measured: LeastSquares) -> None:
-        self._measured = measured
+        self._measured, self.weights = measured, evening_weights(measured.operator, domain)
         super().__init__(domain)
 
     def image(self, x: Array) -> Array:
-        return self._measured.operator.forward(x) - self._measured.target
+        return self.weights * (self._measured.operator.forward(x) - self._measured.target)
 
     def pull_back(self, y: Array) -> Array:
-        return self._measured.operator.adjoint(y)
+        return self._measured.operator.adjoint(self.weights * y)
 
 
 class Ball(Condition):

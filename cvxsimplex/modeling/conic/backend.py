@@ -12,7 +12,7 @@ from cvxsimplex.core.inputs import Array, as_choice
 from cvxsimplex.core.options import Options
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic.screening import ScreenedClarabel
-from cvxsimplex.modeling.statement import Statement
+from cvxsimplex.modeling.statement import Statement, nodes
 
 
 class SolverUnavailable(cp.SolverError, ValueError):
@@ -41,6 +41,8 @@ _TIME_LIMITS = {
     "HIGHS": "time_limit",
 }
 _MAX_INTERIOR_POINT_DIM = 64  # Clarabel's memory grows with the fourth power of a PSD cone's side
+_SINGLE_CONES = (cp.PSD, cp.lambda_max, cp.tr_inv)
+_DOUBLE_CONES = (cp.normNuc, cp.sigma_max, cp.log_det)
 _GRACE = 1.0  # seconds that a solve may take past the deadline, so that there is a point to return
 
 
@@ -57,13 +59,25 @@ def choose_solver(name: Any, statement: Statement) -> str:
         return name
     if has_finite_set or statement.problem.is_mixed_integer():
         return "SCIP" if "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
-    cones = [c.args[0] for c in statement.constraints if isinstance(c, cp.PSD)]
-    side = max((cone.shape[-1] * (1 + cone.is_complex()) for cone in cones), default=0)
+    side = _largest_cone([statement.objective, *statement.constraints])
     return "SCS" if side > _MAX_INTERIOR_POINT_DIM else "CLARABEL"
 
 
+def _largest_cone(roots: list[Any]) -> int:
+    """The side of the largest real semidefinite cone that a solver will be given."""
+    sides = [0]
+    for node in nodes(roots):
+        if isinstance(node, _DOUBLE_CONES + _SINGLE_CONES) and not node.args[0].is_constant():
+            shape, is_double = node.args[0].shape, isinstance(node, _DOUBLE_CONES)
+            sides.append(sum(shape[-1 - is_double :]) * (1 + node.args[0].is_complex()))
+    return max(sides)
+
+
 def _is_large(data: Any) -> bool:
-    return isinstance(data, dict) and getattr(data.get("A"), "size", 0) > 100_000
+    if not isinstance(data, dict):
+        return False
+    sides = getattr(data.get("dims"), "psd", ())
+    return getattr(data.get("A"), "size", 0) + sum(side**4 // 4 for side in sides) > 100_000
 
 
 def _interruptibly(call: Callable[[], Any]) -> Any:
@@ -91,6 +105,7 @@ class Backend:
         self.name, self._options, self._descends = name, options, descends
         self.achieved = 1.0  # the last solve's duality gap or residual, whichever is larger
         self._screened: tuple[ScreenedClarabel, Any, Any, Any] | None = None
+        self._has_large_cone: bool | None = None
         self._attempts = list(_ATTEMPTS.get(name, [(1e-8, {})]))
 
     @property
@@ -99,8 +114,9 @@ class Backend:
 
     def settings(self, problem: cp.Problem, attempt: int = 0) -> dict[str, Any]:
         settings = dict(self._attempts[attempt][1])
-        has_psd = any(isinstance(own, cp.PSD) for own in problem.constraints)
-        if self.name == "CLARABEL" and not has_psd:
+        if self._has_large_cone is None:
+            self._has_large_cone = _largest_cone([problem.objective, *problem.constraints]) > 8
+        if self.name == "CLARABEL" and not self._has_large_cone:
             settings["direct_solve_method"] = "qdldl"  # measured faster, but not for those
         if self._options.time_limit is not None:
             seconds = min(max(self._options.time_left, _GRACE), 1e9)

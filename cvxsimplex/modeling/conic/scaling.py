@@ -155,7 +155,7 @@ def _times(factor: float, expr: cp.Expression) -> cp.Expression:
 def _twin(variable: cp.Variable, geometry: Geometry) -> cp.Variable:
     """A stand-in whose signs, bounds and cones are left to the statement's constraints."""
     kind = {"complex": variable.is_complex() and not variable.is_imag()}
-    if variable.id in geometry.hermitian:
+    if variable.id in geometry.hermitian and not variable.attributes["diag"]:
         kind = {"hermitian" if variable.is_complex() else "symmetric": True}
     return cp.Variable(variable.shape, **kind, **other_attributes(variable))
 

@@ -16,12 +16,18 @@ from cvxsimplex.modeling.native.quadratics import Parts
 from cvxsimplex.modeling.native.recognise import NOT_ON_A_SET, Recogniser
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, psd_variables
+from cvxsimplex.solvers.row_sizes import stiffness
 
 
 class MatrixRecogniser(Recogniser):
     """Beside the spectraplex it takes equalities, one Dantzig set and a rank."""
 
     is_matrix = True
+
+    @property
+    def suits_conic_steps(self) -> bool:
+        """Whether an interior-point method can afford what gradient steps find hard."""
+        return self.variable.shape[0] * (1 + self.variable.is_complex()) <= 32
 
     def point(self, flat: Array) -> Array:
         return hermitian_from(flat, self.variable.shape[0])
@@ -74,6 +80,8 @@ class MatrixRecogniser(Recogniser):
 
     def with_objective(self, model: Model, parts: Parts) -> Model:
         loss, penalties = self.reader.quadratic(parts)
+        if self.suits_conic_steps and stiffness(loss, model.domain) > 1e6:
+            raise Declined("a few terms of the loss are far heavier than the rest")
         return replace(model, loss=loss, penalties=penalties)
 
     def duals(self, multipliers: Multipliers) -> list[Any]:

@@ -36,6 +36,10 @@ class Recogniser:
 
     is_matrix = False
 
+    @property
+    def suits_conic_steps(self) -> bool:
+        return False
+
     def __init__(self, statement: Statement, varying: Any) -> None:
         (self.variable,) = statement.space.variables
         self.statement = statement

@@ -8,7 +8,7 @@ import numpy as np
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import Outcome
+from cvxsimplex.core.result import INACCURATE, Outcome
 from cvxsimplex.modeling.native.columns import ColumnsRoute, sums_along_an_axis
 from cvxsimplex.modeling.native.matrices import MatrixRecogniser
 from cvxsimplex.modeling.native.recognise import Recogniser
@@ -47,5 +47,7 @@ class NativeRoute:
         if start is not None:
             start = self.recogniser.point(start) if np.isfinite(start).all() else None
         outcome = self._solver.solve(model, start, finish)
+        if outcome.status == INACCURATE and self.recogniser.suits_conic_steps:
+            raise Declined("gradient steps did not reach full accuracy")
         duals = self.recogniser.duals(outcome.duals) if finish and outcome.duals else None
         return replace(outcome, point=self.recogniser.coordinates(outcome.point), duals=duals)
