@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from itertools import product
 
 import cvxpy as cp
 import numpy as np
@@ -73,16 +74,15 @@ def declarative(rng):
 
 @benchmark
 def conic_overhead(rng):
-    for n, p in [(20, 10), (100, 60), (300, 500)]:
+    for (n, p), order in product([(20, 10), (100, 60), (300, 500)], [1, 2]):
         X, y, _ = regression(rng, n, p)
-        loss = partial(lambda X, y, x: cp.norm1(X @ x - y), X, y)
+        loss = partial(lambda X, y, order, x: cp.norm(X @ x - y, order), X, y, order)
         seconds, theirs = (
             timed(partial(declared, loss, p, **own))[0]
             for own in ({"method": "cccp"}, {"solver": "CLARABEL"})
         )
-        yield Row(
-            f"Convex, conic route, {n}×{p}", seconds, "plain CVXPY", theirs, round(1 / 1.3, 2)
-        )
+        work = f"Convex ℓ{' ₁₂'[order]} loss, conic route, {n}×{p}"
+        yield Row(work, seconds, "plain CVXPY", theirs, round(1 / 1.3, 2))
 
 
 @benchmark

@@ -16,7 +16,6 @@ from cvxsimplex.core.inputs import (
     as_array,
     as_choice,
     as_count,
-    as_hermitian,
     as_number,
     rows_like,
 )
@@ -27,6 +26,7 @@ from cvxsimplex.core.pauli import PauliOperator, parse_labels
 from cvxsimplex.core.result import OPTIMAL, Selection
 from cvxsimplex.estimators.counts import Counts
 from cvxsimplex.estimators.regression import recipe_of
+from cvxsimplex.estimators.states import fidelity_of, purity_of, root_of
 from cvxsimplex.solvers.fitting import Recipe
 from cvxsimplex.solvers.methods import METHODS
 from cvxsimplex.solvers.native import NativeSolver
@@ -144,7 +144,7 @@ class StateTomography(BaseEstimator):
     def fidelity(self, target: Any) -> float:
         """(tr √(√σ ρ √σ))² for a matrix σ, or ⟨ψ|ρ|ψ⟩ for a vector ψ; either is normalised."""
         check_is_fitted(self)
-        return _fidelity(_root(target, len(self.state_)), self.state_)
+        return fidelity_of(root_of(target, len(self.state_)), self.state_)
 
     def bootstrap(
         self,
@@ -175,9 +175,9 @@ class StateTomography(BaseEstimator):
         ends = (-np.inf, np.inf) if callable(statistic) else (0.0, 1.0)
         if isinstance(statistic, str):
             as_choice("statistic", statistic, ["purity"])
-            statistic = _purity
+            statistic = purity_of
         elif not callable(statistic):
-            statistic = partial(_fidelity, _root(statistic, len(self.state_)))
+            statistic = partial(fidelity_of, root_of(statistic, len(self.state_)))
         if np.ndim(statistic(self.state_)):
             raise ValueError("statistic must give one number for a state.")
         recipe, data = self._recipe, self._data
@@ -273,28 +273,3 @@ def _resample(
 ) -> list[float]:
     drawn = data.resampled(np.random.default_rng([seed, number]))
     return [statistic(_estimate(recipe, drawn)[0]) for recipe in recipes]
-
-
-def _root(target: Any, dim: int) -> Array:
-    """A matrix R with RRᴴ equal to the normalised target."""
-    target = as_array("target", target, (1, 2), complex_ok=True)
-    if target.shape not in ((dim,), (dim, 1), (dim, dim)) or not target.any():
-        raise ValueError(
-            f"target must be a nonzero vector of length {dim}, or a {dim}×{dim} matrix."
-        )
-    if target.shape == (dim, dim):
-        values, vectors = np.linalg.eigh(as_hermitian("target", target))
-        if values[0] < -1e-6 * values[-1]:
-            raise ValueError("target has a negative eigenvalue, so it is not a state.")
-        kept = values > 1e-14 * values[-1]
-        target = vectors[:, kept] * np.sqrt(values[kept])
-    return target.reshape(dim, -1) / np.linalg.norm(target)
-
-
-def _fidelity(root: Array, state: Array) -> float:
-    overlaps = np.linalg.eigvalsh(root.conj().T @ state @ root)
-    return min(1.0, float(np.sqrt(overlaps[overlaps > 1e-15]).sum() ** 2))
-
-
-def _purity(state: Array) -> float:
-    return float(np.vdot(state, state).real)

@@ -7,7 +7,7 @@ import clarabel
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.inputs import Array, Matrix
 from cvxsimplex.modeling import internals as cx
 
 WIDE = 800  # nonnegative columns, from which it pays to start with a few of them
@@ -31,8 +31,9 @@ class ScreenedClarabel:
     def __init__(self, data: dict[str, Any], probe: slice, wants_centre: bool) -> None:
         self._q, self._b, self._dims = data["c"], data["b"], data["dims"]
         rows, size = sp.csr_array(data["A"]), self._q.size
-        self._A, self._transposed = rows, rows.T
+        self._A, self._transposed = data["A"].tocsc(), rows.T
         self._P = sp.csc_array(data["P"]) if "P" in data else None
+        self._upper = sp.csc_array((size, size)) if self._P is None else sp.triu(self._P, 0, "csc")
         self._probe, self._layout = probe, rows[probe].T
         lengths, zero = np.diff(rows.indptr), self._dims.zero
         own = np.arange(zero, zero + self._dims.nonneg)
@@ -95,15 +96,13 @@ class ScreenedClarabel:
         self._in_rows[self._rows[idle]] = self._in_rows[self._probe] = False
 
     def _new_solver(self, q: Array, options: Any) -> Any:
-        columns, rows = np.flatnonzero(self._in_columns), np.flatnonzero(self._in_rows)
+        columns, rows = self._in_columns, self._in_rows
         dims = SimpleNamespace(**vars(self._dims))
         dims.zero -= self._probe.stop - self._probe.start
         dims.nonneg -= int(self._idle.sum())
-        P = sp.csc_array((columns.size, columns.size))
-        if self._P is not None:
-            P = sp.triu(self._P[:, columns][columns], format="csc")
-        A, cones = self._A[rows][:, columns].tocsc(), cx.dims_to_solver_cones(dims)
-        return clarabel.DefaultSolver(P, q, A, self._b[rows], cones, options)
+        P, A = _part(self._upper, columns, columns), _part(self._A, rows, columns)
+        cones = cx.dims_to_solver_cones(dims)
+        return clarabel.DefaultSolver(P, q.tolist(), A, self._b[rows].tolist(), cones, options)
 
     def _solve_rest(self, q: Array, settings: dict[str, Any]) -> Any:
         options = clarabel.DefaultSettings()
@@ -112,7 +111,7 @@ class ScreenedClarabel:
         for key, value in settings.items():
             setattr(options, key, value)
         if self._solver is not None and self._solver.is_data_update_allowed():
-            self._solver.update(q=q[self._in_columns], settings=options)
+            self._solver.update(q=q[self._in_columns].tolist(), settings=options)
         else:
             self._solver = self._new_solver(q[self._in_columns], options)
         found = self._solver.solve()
@@ -122,3 +121,11 @@ class ScreenedClarabel:
             reduced = q + self._transposed @ z + (0.0 if self._P is None else self._P @ x)
             z[self._rows[self._idle]] = (reduced[self._columns] / self._slopes)[self._idle]
         return SimpleNamespace(x=x, z=z, **{name: getattr(found, name) for name in _COPIED})
+
+
+def _part(matrix: Matrix, rows: Array, columns: Array) -> Matrix:
+    """The masked rows and columns, in a fraction of the time of SciPy's indexing."""
+    kept = rows[matrix.indices] & np.repeat(columns, np.diff(matrix.indptr))
+    ends = np.append(0, np.cumsum(kept))[matrix.indptr][np.append(True, columns)]
+    places = (np.cumsum(rows) - 1)[matrix.indices[kept]]
+    return sp.csc_array((matrix.data[kept], places, ends), (rows.sum(), columns.sum()))

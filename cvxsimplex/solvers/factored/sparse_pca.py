@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
+from scipy.linalg.lapack import dsyevr
 from scipy.special import gammaln
 
 from cvxsimplex.core.inputs import Array, Matrix, dense
@@ -26,6 +26,7 @@ class Covariance:
     removed: Array
 
     def times(self, U: Array) -> Array:
+        U = U.astype(self.matrix.dtype, copy=False)
         used = np.flatnonzero(U.any(axis=1))
         rows = used if 4 * used.size < len(U) else slice(None)
         image = self.matrix[:, rows] @ U[rows]
@@ -54,18 +55,24 @@ class Covariance:
         scale = np.sqrt(max(u @ image[:, 0], 0.0)) or np.inf
         return replace(self, removed=np.hstack([self.removed, image / scale]))
 
-    def _peaks(self, scanned: Array) -> Array:
-        """Each feature's sum of sixth powers of covariances with the others. Only a ranking
-        depends on it, so single precision and one triangle of blocks will do."""
+    @cached_property
+    def rough(self) -> "Covariance":
+        """A multiple in single precision, which is enough to find supports."""
         size = np.sqrt(self.diagonal.max()) or 1.0
-        own = (
-            self.matrix[:, scanned] / size
-            if self.is_root
-            else self.matrix[np.ix_(scanned, scanned)] / size**2
-        )
-        rough = Covariance(
-            own.astype(np.float32), self.is_root, (self.removed[scanned] / size).astype(np.float32)
-        )
+        scale = 1 / size if self.is_root else 1 / size**2
+        if sp.issparse(self.matrix):
+            own = (self.matrix * scale).astype(np.float32)
+        else:
+            own = np.multiply(self.matrix, scale, out=np.empty_like(self.matrix, np.float32))
+        return Covariance(own, self.is_root, (self.removed / size).astype(np.float32))
+
+    def _peaks(self, scanned: Array) -> Array:
+        """Each feature's sum of sixth powers of covariances with the others."""
+        rough = self.rough
+        if scanned.size < self.diagonal.size:
+            own = rough.matrix[:, scanned] if self.is_root else rough.block(scanned, scanned)
+            removed = rough.removed[scanned]
+            rough = Covariance(own, self.is_root, removed if self.is_root else removed[:, :0])
         peaks = np.zeros(scanned.size)
         for start in range(0, scanned.size, 128):
             block = np.square(rough.block(slice(start, start + 128), slice(start, None)))
@@ -81,12 +88,13 @@ class Covariance:
         """The images of the likeliest one-sparse atoms, and a nearly leading eigenvector."""
         d = self.diagonal.size
         by_variance = np.argsort(-self.diagonal, kind="stable")
-        leading = self.times(unit_columns(d, by_variance[:4]))
+        rough = self.rough
+        leading = rough.times(unit_columns(d, by_variance[:4]))
         for _ in range(3):
-            leading = self.times(np.linalg.qr(leading)[0])
+            leading = rough.times(np.linalg.qr(leading)[0])
         leading = np.linalg.svd(leading, full_matrices=False)[0][:, :1]
         # A few large covariances mark a sparse component even where all variances are equal.
-        scanned = by_variance[:_MAX_SCANNED]
+        scanned = np.sort(by_variance[:_MAX_SCANNED])
         peaks = self._peaks(scanned)
         rankings = (
             by_variance,
@@ -94,7 +102,7 @@ class Covariance:
             scanned[np.argsort(-peaks)],
         )
         chosen = np.unique([ranking[:_STARTS] for ranking in rankings])
-        return np.hstack([self.times(unit_columns(d, chosen)), leading])
+        return np.hstack([rough.times(unit_columns(d, chosen)), leading])
 
 
 def best_component(S: Covariance, k: int, images: Array | None = None) -> tuple[Array, float]:
@@ -109,7 +117,7 @@ def best_component(S: Covariance, k: int, images: Array | None = None) -> tuple[
             U[np.argsort(-sizes[:, column], kind="stable")[:width], column] = 1.0
         U /= np.abs(U).max(axis=0)
         U /= np.linalg.norm(U, axis=0)
-        images = S.times(U)
+        images = S.rough.times(U)
         if step >= 3 and step % 2:  # keep the better half of the distinct supports
             order = np.argsort(-np.einsum("ik,ik->k", U, images), kind="stable")
             distinct = list({np.flatnonzero(U[:, j]).tobytes(): j for j in order[::-1]}.values())
@@ -120,7 +128,9 @@ def best_component(S: Covariance, k: int, images: Array | None = None) -> tuple[
     supports = (
         np.argsort(-np.abs(image + 1e3 * u * (u @ image)))[:k] for u, image in zip(U.T, images.T)
     )
-    return max((_swapped(S, support) for support in list(supports)[:4]), key=lambda own: own[1])
+    visited: set[bytes] = set()
+    ends = (_swapped(S, support, visited) for support in list(supports)[:4])
+    return max(ends, key=lambda own: own[1])
 
 
 def _refit(S: Covariance, support: Array) -> tuple[Array, float]:
@@ -133,21 +143,23 @@ def _refit(S: Covariance, support: Array) -> tuple[Array, float]:
         )
         values, vectors = sp.linalg.eigsh(product, 1, which="LA", v0=S.diagonal[support] + 1.0)
     else:
-        values, vectors = scipy.linalg.eigh(
-            S.block(support, support), subset_by_index=(k - 1, k - 1)
-        )
+        values, vectors, *_ = dsyevr(S.block(support, support), range="I", il=k, iu=k)
     u[support] = vectors[:, 0]
     return u, float(values[0])
 
 
-def _swapped(S: Covariance, support: Array) -> tuple[Array, float]:
-    """Exchange single entries while that raises the variance."""
+def _swapped(S: Covariance, support: Array, visited: set[bytes]) -> tuple[Array, float]:
+    """Exchange single entries while that raises the variance, and leads somewhere new."""
     u, value = _refit(S, support)
     for _ in range(50 if support.size < u.size else 0):
+        if (key := np.sort(support).tobytes()) in visited:
+            break
+        visited.add(key)
         image = S.times(u[:, None])[:, 0]
         merit = np.hypot((S.diagonal - value) / 2, image) + (S.diagonal - value) / 2
         merit[support] = -np.inf
-        entering = np.argsort(-merit)[: min(30, u.size - support.size)]
+        count = min(30, u.size - support.size)
+        entering = np.argpartition(-merit, count - 1)[:count]
         leaving = np.argsort(np.abs(u[support]))[:30]
         # The best variance in the plane of u without entry i, and entry j.
         own, cross = u[support[leaving], None], S.block(support[leaving], entering)
