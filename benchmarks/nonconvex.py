@@ -114,7 +114,7 @@ def compare(rng, family, models, target):
         ratios.append(theirs / ours)
         yield Row(f"{name} ({family})", ours / 5, "DCCP", theirs / 5, None, note.strip("; "))
     yield (
-        f"{family.capitalize()} route: {np.exp(np.mean(np.log(ratios))):.3g}× "
+        f"The {family} route: {np.exp(np.mean(np.log(ratios))):.3g}× "
         f"DCCP in geometric mean (target {target})"
     )
 
