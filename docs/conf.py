@@ -21,5 +21,6 @@ sphinx_gallery_conf = {
     "filename_pattern": r"[/\\]\d+_",
     "within_subsection_order": "FileNameSortKey",
     "abort_on_example_error": True,
+    "capture_repr": (),
     "write_computation_times": False,
 }

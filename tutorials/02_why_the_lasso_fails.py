@@ -26,6 +26,7 @@ for ax, (title, values) in zip(axes, penalties.items()):
     ax.tricontourf(*(grid @ corners).T, values, levels[:: 12 if np.ptp(values) == 0 else 1])
     ax.set(title=title, aspect="equal")
     ax.axis("off")
+plt.show()
 
 # %%
 # Dark is cheap. For denoising the effect has a closed form: the minimiser of

@@ -36,16 +36,17 @@ def experiment(n, noise):
 # %%
 # Without noise, compare any state that fits with the one of largest Frobenius norm.
 
-left, right = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")[1]
+ax = plt.subplots(figsize=(6, 3.5), layout="constrained")[1]
 B = cp.Variable((m, m), hermitian=True)
 for multiple in np.repeat([2.5, 3, 3.5, 6], trials):
     state, labels, y = experiment(multiple * d, 0.0)
     fits = [cs.Spectraplex(B), cs.pauli_expectations(B, labels) == y]
     for marker, objective in [("C0s", 0), ("C1.", cs.neg_l2(B))]:
         cs.solve(cp.Problem(cp.Minimize(objective), fits))
-        left.semilogy(multiple, np.linalg.norm(B.value - state), marker)
-left.set(xlabel="measurements / d", ylabel="Frobenius error", title="No noise")
-left.legend(["any feasible state", "largest norm"])
+        ax.semilogy(multiple, np.linalg.norm(B.value - state), marker)
+ax.set(xlabel="measurements / d", ylabel="Frobenius error", title="No noise")
+ax.legend(["any feasible state", "largest norm"])
+plt.show()
 
 # %%
 # With noise, each method proposes ranks, and a criterion that counts free parameters chooses.
@@ -56,8 +57,9 @@ for _ in range(trials):
     fits = [StateTomography(name, refit=name == "auto").fit(labels, y) for name in methods]
     errors.append([np.linalg.norm(fit.state_ - state) for fit in fits])
 print("ranks in the last trial:", {name: fit.rank_ for name, fit in zip(methods, fits)})
-right.barh(methods, np.mean(errors, axis=0))
-right.set(xlabel="mean Frobenius error", title="σ = 0.1; only auto is refitted")
+ax = plt.subplots(figsize=(6, 3.5), layout="constrained")[1]
+ax.barh(methods, np.mean(errors, axis=0))
+ax.set(xlabel="mean Frobenius error", title="σ = 0.1; only auto is refitted")
 plt.show()
 
 # %%

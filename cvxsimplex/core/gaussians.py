@@ -84,7 +84,8 @@ def _widths(offsets: Array, counts: Array) -> tuple[Array, Array]:
     distances = np.einsum("ij,ij->i", offsets, offsets)
     order, sizes = np.argsort(distances), np.arange(1, len(offsets) + 1)
     distances, sums = distances[order], np.cumsum(offsets[order] ** 2, axis=0)
-    is_gap = np.append(distances[1:] > 9 * distances[:-1], False) & (sizes >= 3) & (distances > 0)
+    wide = np.exp(np.minimum(2.2, 20 / sizes))  # after many samples, a small jump is already rare
+    is_gap = (np.append(distances[1:], 0.0) > wide * distances) & (sizes >= 3) & (distances > 0)
     before_gap = np.maximum.accumulate(sizes * is_gap)[counts - 1]
     cut = np.where((before_gap > 0) & (counts < len(offsets)), before_gap, counts)
     return np.sqrt(sums[counts - 1] / counts[:, None]), np.sqrt(sums[cut - 1] / cut[:, None])

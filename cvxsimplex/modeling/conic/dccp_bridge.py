@@ -24,7 +24,7 @@ from cvxsimplex.modeling.reading.linear import Weights, expand, is_linear
 from cvxsimplex.solvers import cccp
 
 FEASIBLE = 1e-6  # the largest violation, relative to a constraint's scale, that counts as none
-_GROWTH = 1.3
+_GROWTH = 1.2
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class DccpBridge:
                     Rows.of(program, own, sign) for sign in (1, -1)[: 1 + own.is_equality]
                 ]
         # The objective and each row are of order one, so at first the rows together hardly count.
-        self._first_penalty = 0.01 / sum(both[0].convex.size for both in self._rows.values())
+        self._first_penalty = 0.06 / sum(both[0].convex.size for both in self._rows.values())
         self._plain = ConicStep(program, solver, options)
 
     def solve(self, start: Array | None) -> Outcome:
