@@ -18,14 +18,14 @@ from cvxsimplex.estimators.inputs import (
 )
 from cvxsimplex.solvers.factored.growth import FactoredProblem
 from cvxsimplex.solvers.factored.losses import PhaseLoss
-from cvxsimplex.solvers.factored.phase_heuristic import recover, select_and_refit
+from cvxsimplex.solvers.factored.phase_heuristic import entry_price, recover, select_and_refit
 
 _MOST_UNEXPLAINED = 0.25
 
 
 def _could_be_chance(unexplained: float, size: int, n: int, d: int) -> bool:
     """Whether the fit gains little more over a constant than the extended BIC charges for it."""
-    return -n * np.log(max(unexplained, 1e-300)) < 1.5 * size * (np.log(n) + 2 * np.log(d))
+    return -n * np.log(max(unexplained, 1e-300)) < 1.5 * size * entry_price(n, d)
 
 
 class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):

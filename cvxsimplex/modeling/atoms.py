@@ -10,6 +10,21 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.sets import as_expression
 
 
+class ConvexAtom(cx.Atom):
+    """An atom of our own that is convex, and neither increasing nor decreasing."""
+
+    def is_atom_convex(self) -> bool:
+        return True
+
+    def is_atom_concave(self) -> bool:
+        return False
+
+    def is_incr(self, idx: int) -> bool:
+        return False
+
+    is_decr = is_incr
+
+
 def neg_l2(x: Any) -> cp.Expression:
     """−‖x‖₂², with the Frobenius norm for a matrix. Concave.
 

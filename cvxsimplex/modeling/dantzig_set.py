@@ -16,6 +16,8 @@ from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.sets import (
     PLAIN,
     ConvexSet,
+    Simplex,
+    Spectraplex,
     as_setting,
     simplex_conditions,
     spectraplex_conditions,
@@ -68,17 +70,8 @@ class DantzigSet(ConvexSet):
         """The two limits on the gradient, for another radius."""
         return [PLAIN[cone](expr) for cone, expr in self._ball(radius)]
 
-    @property
-    def nonneg_dual(self) -> Any:
-        """The multiplier of x ≥ 0, or of x ⪰ 0."""
-        return self._multiplier(0)
-
-    @property
-    def sum_dual(self) -> Any:
-        """The multiplier of Σx = 1, or of tr x = 1."""
-        return self._multiplier(1)
-
-    psd_dual, trace_dual = nonneg_dual, sum_dual
+    nonneg_dual, sum_dual = Simplex.nonneg_dual, Simplex.sum_dual
+    psd_dual, trace_dual = Spectraplex.psd_dual, Spectraplex.trace_dual
 
     @property
     def gradient_dual(self) -> Any:

@@ -14,9 +14,9 @@ class Projector:
     """Projects exactly while the rank is high, and within a tracked subspace once it is low.
 
     The subspace holds the last point's eigenvectors and their images under the matrix and its
-    square. So the
-    result is the exact projection on a part of the domain that contains the last point, which is
-    all that descent needs, and the subspace turns towards the leading eigenvectors as it goes.
+    square. So the result is the exact projection on a part of the domain that contains the last
+    point, which is all that descent needs, and the subspace turns towards the leading eigenvectors
+    as it goes.
     """
 
     def __init__(self, domain: Domain, max_size: int | None = None) -> None:

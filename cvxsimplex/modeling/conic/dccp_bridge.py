@@ -14,6 +14,7 @@ from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import INFEASIBLE, NOT_FOUND, OPTIMAL, USER_LIMIT, Outcome
 from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.atoms import ConvexAtom
 from cvxsimplex.modeling.conic.backend import Backend
 from cvxsimplex.modeling.conic.program import Condition, Program
 from cvxsimplex.modeling.conic.split import CurvatureError, convex_and_concave, weighted
@@ -60,7 +61,7 @@ class Rows:
         return total(parts, self.convex.size, space.size).full(space.size) * program.units
 
 
-class _Gain(cx.Atom):
+class _Gain(ConvexAtom):
     """Minus the rows' concave parts, as one convex atom of one real vector.
 
     DCCP only asks for its value and gradient. So it can linearise what it otherwise could not:
@@ -95,16 +96,7 @@ class _Gain(cx.Atom):
     def sign_from_args(self) -> tuple[bool, bool]:
         return False, False
 
-    def is_atom_convex(self) -> bool:
-        return True
-
-    def is_atom_concave(self) -> bool:
-        return False
-
-    def is_incr(self, idx: int) -> bool:
-        return False
-
-    is_decr, _grad = is_incr, None
+    _grad = None
 
 
 class _FeasibleStep(ConicStep):

@@ -53,7 +53,7 @@ def solve_accurately(
             break
     if not program.split.is_convex or best.certified or options.expired:
         return best
-    if best.status != OPTIMAL or best.bound is None or program.scaling.is_local:
+    if best.status != OPTIMAL or best.bound is None or program.scaling.near is not None:
         best = improved(Program(statement, floor=floor, as_written=True), program)
     is_unproved = best.status == OPTIMAL and best.bound is None
     return replace(best, status=INACCURATE) if is_unproved else best

@@ -41,8 +41,7 @@ class Scaling:
     def __init__(
         self, roots: list[Any], geometry: Geometry, near: Array | None, as_written: bool
     ) -> None:
-        self.space, self._near, self._as_written = geometry.space, near, as_written
-        self.is_local = near is not None
+        self.space, self.near, self._as_written = geometry.space, near, as_written
         # perspective keeps a second expression of its variables, out of reach of substitution.
         hidden = [n for root in roots for n in nodes(root) if cx.is_perspective(n)]
         kept = {v.id for atom in hidden for v in atom.variables()}
@@ -72,10 +71,10 @@ class Scaling:
         Around a solution, that point is moved outward until the objective starts to grow. Atoms
         that are zero there then get the size at which they would matter.
         """
-        if self._near is not None:
-            outward, least = self._far - self._near, None
+        if self.near is not None:
+            outward, least = self._far - self.near, None
             for distance in 10.0 ** np.arange(-12, -1):
-                at = Evaluator(self.space.unpack(self._near + distance * outward))
+                at = Evaluator(self.space.unpack(self.near + distance * outward))
                 size = self.term_sizes(split, at).max(initial=0.0)
                 if least is not None and size > 4 * least:
                     break

@@ -117,7 +117,7 @@ class _ConicSupports:
             relaxed,
             solve,
         )
-        self._limit = limit = statement.size_limits[-1]
+        limit = statement.size_limits[-1]
         self._x = cp.vec(limit.argument, order="C")
         affine = read_affine(self._x, statement.space)
         entries = entrywise(affine)

@@ -46,18 +46,8 @@ def resolve(node: Any) -> Any:
     if getattr(node, "is_opaque", False):
         return node.copy([resolve(arg) for arg in node.args])
     node = rebuilt(node, resolve)
-    if (
-        isinstance(node, cx.Inequality)
-        and node.args[0].is_constant()
-        and (inverse := reciprocal(node.args[1]))
-    ):
-        floor = node.args[0].value
-        if np.size(floor) == 1 and floor > 0 < inverse[0]:  # c ≤ t / g, with the same multiplier
-            return floor**2 / inverse[0] * inverse[1] <= floor
-    if isinstance(node, cx.Inequality) and (inverse := reciprocal(node.args[0])):
-        cap = node.args[1].value if node.args[1].is_constant() else 0.0
-        if np.size(cap) == 1 and cap > 0 < inverse[0]:  # t / g ≤ c
-            return cap <= cap**2 / inverse[0] * inverse[1]
+    if isinstance(node, cx.Inequality):
+        return _without_reciprocal(node)
     if not isinstance(node, cx.MulExpression | cx.QuadForm | cx.Power) or node.is_affine():
         return node
     found = classify(node, Weights(1.0, np.ones((1, node.size))))
@@ -70,6 +60,17 @@ def resolve(node: Any) -> Any:
     else:
         return node
     return square if square.shape == node.shape else cp.reshape(square, node.shape, order="C")
+
+
+def _without_reciprocal(limit: cp.Constraint) -> cp.Constraint:
+    """Compare c with c² g / t in place of t / g. That has the same multiplier, and a curvature."""
+    for place, (side, other) in enumerate([limit.args, limit.args[::-1]]):
+        if side.is_constant() and side.size == 1 and (inverse := reciprocal(other)):
+            level, (top, below) = side.value, inverse
+            if level > 0 < top:
+                mirrored = level**2 / top * below
+                return mirrored <= level if place == 0 else level <= mirrored
+    return limit
 
 
 def _signed_form(form: QuadraticForm) -> cp.Expression:

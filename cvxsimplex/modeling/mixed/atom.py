@@ -11,6 +11,7 @@ from cvxsimplex.core import mixed_norm as mixed
 from cvxsimplex.core.inputs import Array, as_number, dense
 from cvxsimplex.core.mixed_norm import Factors, OneSparseDictionary
 from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.atoms import ConvexAtom
 from cvxsimplex.modeling.sets import as_expression
 
 
@@ -36,7 +37,7 @@ def mixed_norm(
     return cp.Constant(restricted.value) if B.is_constant() and not B.parameters() else restricted
 
 
-class MixedNorm(cx.Atom):
+class MixedNorm(ConvexAtom):
     """`known` is the decomposition that the last solve found."""
 
     def __init__(self, B: cp.Expression, gamma: float) -> None:
@@ -74,17 +75,6 @@ class MixedNorm(cx.Atom):
 
     def sign_from_args(self) -> tuple[bool, bool]:
         return True, False
-
-    def is_atom_convex(self) -> bool:
-        return True
-
-    def is_atom_concave(self) -> bool:
-        return False
-
-    def is_incr(self, idx: int) -> bool:
-        return False
-
-    is_decr = is_incr
 
     def _grad(self, values: list[Any]) -> list[None]:
         raise NotImplementedError("mixed_norm has no gradient that can be computed.")

@@ -28,6 +28,11 @@ class Recovery:
     unexplained: float
 
 
+def entry_price(n: int, d: int) -> float:
+    """What the extended BIC charges for each nonzero."""
+    return np.log(n) + 2 * np.log(d)
+
+
 def recover(X: Array, y: Array, starts: int, seed: int) -> Recovery:
     """The best of up to `starts` attempts; they stop when one fits well, or two agree."""
     (n, d), mean = X.shape, np.maximum(y, 0.0).mean()
@@ -124,7 +129,7 @@ def _fit(A: Array, y: Array, signal: Array, weights: Array) -> tuple[Array, Arra
 def select_and_refit(X: Array, y: Array, signal: Array) -> Recovery:
     """Refit, dropping and adding entries by their effect on the extended BIC; y has mean one."""
     n, d = X.shape
-    price = np.log(n) + 2 * np.log(d)
+    price = entry_price(n, d)
     support = np.argsort(-np.abs(signal))[: min(np.count_nonzero(signal), max(n // 3, 1))]
     values, weights, additions = signal[support], np.ones(n), 0
     while support.size:
