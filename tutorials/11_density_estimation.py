@@ -76,7 +76,8 @@ plt.show()
 # %%
 # **Against the paper.** The ranking is the paper's: weighted ℓ₁ and negative ℓ₂ are best, then
 # thresholding, then the plain minimiser, and the normalised lasso is last. Ours trails by less than
-# the paper's does. Hard thresholding, which must be told s, is left out.
+# the paper's does, and with ``--full`` it ties with the plain minimiser. Hard thresholding, which
+# must be told s, is left out.
 #
 # **Exercise.** Fit the true dictionary by likelihood, with
 # ``cs.mixture_weights(norm.logpdf(samples[:, None], means, scales), log=True)``.
