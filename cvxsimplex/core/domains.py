@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, as_array, as_count, as_hermitian, as_number
 
 
@@ -19,7 +20,7 @@ def project_simplex(
     """
     v = as_array("v", v)
     if axis not in range(-v.ndim, v.ndim):
-        raise ValueError(f"axis must be an axis of v, whose shape is {v.shape}, not {axis!r}.")
+        raise InputError(f"axis must be an axis of v, whose shape is {v.shape}, not {axis!r}.")
     limit = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
     projected = onto_simplex(np.moveaxis(v, axis, -1), as_number("total", total), limit)
     return np.moveaxis(projected, -1, axis)

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import warnings
+from typing import Any
 
 
 class LimitWarning(UserWarning):
@@ -14,24 +15,45 @@ class ModelWarning(UserWarning):
     """The model or the fit is probably not what its author meant."""
 
 
-class NoSolution(Exception):
-    """The problem is infeasible or unbounded, or a solve ended without a feasible point."""
+class InputError(ValueError):
+    """The user's model or data is at fault, so no other route would do better."""
 
-    def __init__(self, status: str, message: str = "") -> None:
+
+class NoSolution(Exception):
+    """A claim that the problem is infeasible or unbounded, or a solve that found no point.
+
+    Attributes:
+        certificate: Multipliers under which the constraints add up to a contradiction.
+        is_proved: Whether the claim rests on counting, or was confirmed on the unscaled model.
+    """
+
+    def __init__(
+        self, status: str, message: str = "", *, certificate: Any = None, is_proved: bool = False
+    ) -> None:
         super().__init__(status, message)
         self.status = status
         self.message = message
+        self.certificate = certificate
+        self.is_proved = is_proved
         self.value = -math.inf if status.startswith("unbounded") else math.inf
+
+
+class OutOfTime(NoSolution):
+    """The time limit passed before there was a point to return."""
+
+    def __init__(self) -> None:
+        super().__init__("user_limit", "Time ran out before a feasible point was found.")
+        self.args = ()
 
 
 class EmptyDantzigSet(NoSolution):
     """`least` is the least radius that is feasible, rounded up."""
 
-    def __init__(self, radius: float, least: float) -> None:
+    def __init__(self, radius: float, least: float, **evidence: Any) -> None:
         self.least = float(f"{least * (1 + 1e-6):.7g}")
         message = f"The Dantzig set is empty at lam = {radius:.6g}; "
         message += f"the least feasible lam is {self.least}."
-        super().__init__("infeasible", message)
+        super().__init__("infeasible", message, **evidence)
         self.args = radius, least
 
 

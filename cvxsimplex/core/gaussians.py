@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxsimplex.core.inputs import Array, require_memory
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.memory import require_memory
 
 _MAX_NEIGHBOURS = 4000  # of the samples, from which widths are measured
 

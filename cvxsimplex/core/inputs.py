@@ -9,6 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from cvxsimplex.core.errors import InputError
+
 Array: TypeAlias = NDArray[Any]
 Matrix = Any  # a dense array or a SciPy sparse array
 
@@ -30,9 +32,9 @@ def as_array(
         data = _convert(name, data, sparse, complex_ok)
     if ndim is not None and data.ndim not in ndim:
         wanted = " or ".join(map(str, ndim))
-        raise ValueError(f"{name} must have {wanted} dimension(s), but has shape {data.shape}.")
+        raise InputError(f"{name} must have {wanted} dimension(s), but has shape {data.shape}.")
     if 0 in data.shape:
-        raise ValueError(f"{name} is empty (shape {data.shape}); pass at least one entry.")
+        raise InputError(f"{name} is empty (shape {data.shape}); pass at least one entry.")
     if finite:
         require_finite(name, data)
     return data
@@ -40,7 +42,7 @@ def as_array(
 
 def _convert(name: str, data: Any, sparse: bool, complex_ok: bool) -> Matrix:
     if np.ma.is_masked(data):
-        raise ValueError(f"{name} has masked entries; drop or fill them.")
+        raise InputError(f"{name} has masked entries; drop or fill them.")
     try:
         if sp.issparse(data):
             data = sp.csc_array(data, copy=True) if sparse and data.ndim == 2 else data.toarray()
@@ -50,9 +52,9 @@ def _convert(name: str, data: Any, sparse: bool, complex_ok: bool) -> Matrix:
             raise TypeError(f"its entries have type {data.dtype}")
         data = data.astype(complex if data.dtype.kind == "c" else float, copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}.") from error
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}.") from error
     if data.dtype.kind == "c" and not complex_ok:
-        raise ValueError(f"{name} must be real, but is complex.")
+        raise InputError(f"{name} must be real, but is complex.")
     return data
 
 
@@ -72,9 +74,9 @@ def require_finite(name: str, data: Matrix) -> None:
     else:
         bad = np.argwhere(~np.isfinite(np.atleast_1d(data)))
     if not len(bad):
-        raise ValueError(f"The squares of {name} overflow; divide the data by a constant.")
+        raise InputError(f"The squares of {name} overflow; divide the data by a constant.")
     where = ", ".join(map(str, bad[0]))
-    raise ValueError(f"{name} contains NaN or infinity, first at [{where}]; drop or fill it.")
+    raise InputError(f"{name} contains NaN or infinity, first at [{where}]; drop or fill it.")
 
 
 def in_order_of(labels: Any, name: str, data: Any, axis: int = 0) -> Any:
@@ -89,7 +91,7 @@ def in_order_of(labels: Any, name: str, data: Any, axis: int = 0) -> Any:
     numbered = [np.array_equal(index, np.arange(len(index))) for index in (own, labels)]
     if any(numbered):
         return data
-    raise ValueError(
+    raise InputError(
         f"The labels of {name} do not match those of X one to one; "
         "align them, or pass plain arrays to match by position."
     )
@@ -102,7 +104,7 @@ def rows_like(X: Any, name: str, data: Any) -> Any:
 
 def require_same_rows(X: Matrix, name: str, data: Array) -> None:
     if X.shape[0] != data.shape[0]:
-        raise ValueError(
+        raise InputError(
             f"X has {X.shape[0]} rows but {name} has {data.shape[0]}; they must be equal."
         )
 
@@ -111,9 +113,9 @@ def as_row_weights(X: Any, weights: Any, n_rows: int) -> Array:
     """Return nonnegative weights, one for each row of `X`, that are not all zero."""
     weights = as_array("sample_weight", rows_like(X, "sample_weight", weights), (0, 1))
     if weights.ndim == 1 and weights.size != n_rows:
-        raise ValueError(f"sample_weight has {weights.size} entries for {n_rows} rows.")
+        raise InputError(f"sample_weight has {weights.size} entries for {n_rows} rows.")
     if weights.min() < 0 or not weights.any():
-        raise ValueError("sample_weight must be nonnegative, with at least one non-zero weight.")
+        raise InputError("sample_weight must be nonnegative, with at least one non-zero weight.")
     return np.broadcast_to(weights, n_rows)
 
 
@@ -124,7 +126,7 @@ def as_number(name: str, value: Any, *, zero_ok: bool = False) -> float:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_number and 0 <= value < math.inf and (zero_ok or value > 0)):
         kind = "nonnegative" if zero_ok else "positive"
-        raise ValueError(f"{name} must be a finite {kind} number, not {value!r}.")
+        raise InputError(f"{name} must be a finite {kind} number, not {value!r}.")
     return float(value)
 
 
@@ -134,7 +136,7 @@ def as_count(name: str, value: Any, least: int = 1) -> int:
         value = value.item()
     whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     if isinstance(value, bool) or not whole or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
@@ -143,17 +145,17 @@ def as_choice(name: str, value: Any, choices: Any) -> str:
     for choice in choices:
         if isinstance(value, str) and value.lower() == choice.lower():
             return choice
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 def as_hermitian(name: str, data: Any) -> Array:
     """Return the Hermitian part of a matrix that is Hermitian up to single-precision rounding."""
     matrix = as_array(name, data, (2,), complex_ok=True)
     if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"{name} must be square, but has shape {matrix.shape}.")
+        raise InputError(f"{name} must be square, but has shape {matrix.shape}.")
     adjoint = matrix.conj().T
     if np.abs(matrix - adjoint).max() > 1e-6 * np.abs(matrix).max():
-        raise ValueError(
+        raise InputError(
             f"{name} is not symmetric or Hermitian; pass (A + A.conj().T) / 2 if that is meant."
         )
     return (matrix + adjoint) / 2
@@ -161,12 +163,3 @@ def as_hermitian(name: str, data: Any) -> Array:
 
 def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sp.issparse(matrix) else matrix
-
-
-def require_memory(what: str, n_bytes: float) -> None:
-    """Refuse a job whose working arrays would pass the stated limit of 8 GiB."""
-    if n_bytes > 8 * 2**30:
-        raise ValueError(
-            f"{what} needs about {n_bytes / 2**30:.3g} GiB of memory, past the limit of 8 GiB; "
-            "use a smaller problem."
-        )

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, as_array, as_count, as_number
 
 Factors = tuple[Array, Array]
@@ -125,7 +126,7 @@ class OneSparseDictionary:
 
     def __init__(self, shape: tuple[int, int]) -> None:
         if np.shape(shape) != (2,):
-            raise ValueError(f"shape must be a pair (rows, columns), not {shape!r}.")
+            raise InputError(f"shape must be a pair (rows, columns), not {shape!r}.")
         self.shape = as_count("rows", shape[0]), as_count("columns", shape[1])
         self.U, self.V = np.empty((self.shape[0], 0)), np.empty((self.shape[1], 0))
 
@@ -140,9 +141,9 @@ class OneSparseDictionary:
         U, V = (as_array(*own, (1, 2)) for own in (("u", u), ("v", v)))
         U, V = U.reshape(len(U), -1), V.reshape(len(V), -1)
         if (len(U), len(V)) != self.shape or U.shape[1] != V.shape[1]:
-            raise ValueError(f"u and v must have lengths {self.shape}, and equally many columns.")
+            raise InputError(f"u and v must have lengths {self.shape}, and equally many columns.")
         if not (U.any(axis=0) & V.any(axis=0)).all():
-            raise ValueError("An atom must not be zero.")
+            raise InputError("An atom must not be zero.")
         self.U, self.V = joined([(self.U, self.V), (U, V)])
         return self
 
@@ -150,7 +151,7 @@ class OneSparseDictionary:
         """The atom (u, v), of either sign, with the largest ⟨Z, uvᵀ⟩ / θ(u, v), and that ratio."""
         Z, gamma = as_array("Z", Z, (2,)), as_number("gamma", gamma, zero_ok=True)
         if Z.shape != self.shape:
-            raise ValueError(f"Z has shape {Z.shape}, but the dictionary has {self.shape}.")
+            raise InputError(f"Z has shape {Z.shape}, but the dictionary has {self.shape}.")
         i, j = np.unravel_index(np.abs(Z).argmax(), Z.shape)
         U, V = joined(
             [(unit_columns(len(Z), [i]), unit_columns(Z.shape[1], [j])), (self.U, self.V)]

@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, Matrix, require_memory
+from cvxsimplex.core.inputs import Array, Matrix
+from cvxsimplex.core.memory import require_memory
 
 
 class Operator(Protocol):

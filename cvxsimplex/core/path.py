@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array
 
 
@@ -39,7 +40,7 @@ class Path:
         import matplotlib.pyplot as plt
 
         if labels is not None and len(labels) != self.spectra.shape[1]:
-            raise ValueError(f"Pass {self.spectra.shape[1]} labels, not {len(labels)}.")
+            raise InputError(f"Pass {self.spectra.shape[1]} labels, not {len(labels)}.")
         if ax is None:
             ax = plt.subplots(figsize=(8, 4.5), layout="constrained")[1]
         order = np.argsort(self.values)

@@ -8,7 +8,9 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, Matrix, require_memory
+from cvxsimplex.core.errors import InputError
+from cvxsimplex.core.inputs import Array, Matrix
+from cvxsimplex.core.memory import require_memory
 
 
 def require_qubits(n_qubits: int) -> None:
@@ -24,16 +26,16 @@ def parse_labels(
     The leftmost letter is the highest bit. Case and spaces do not matter.
     """
     if isinstance(labels, str) or not hasattr(labels, "__iter__"):
-        raise ValueError(f"Pass the {name}s as a list of strings, such as ['XZ', 'YY'].")
+        raise InputError(f"Pass the {name}s as a list of strings, such as ['XZ', 'YY'].")
     given = list(labels)
     if not given:
-        raise ValueError(f"There is no {name}; pass at least one.")
+        raise InputError(f"There is no {name}; pass at least one.")
     cleaned = ["".join(own.split()).upper() if isinstance(own, str) else "" for own in given]
     for original, label in zip(given, cleaned):
         if not label or label.strip(letters):
-            raise ValueError(f"The {name} {original!r} must be a string of the letters {letters}.")
+            raise InputError(f"The {name} {original!r} must be a string of the letters {letters}.")
         if len(label) != len(cleaned[0]):
-            raise ValueError(f"The {name}s {given[0]!r} and {original!r} differ in length.")
+            raise InputError(f"The {name}s {given[0]!r} and {original!r} differ in length.")
     n_qubits = len(cleaned[0])
     require_qubits(n_qubits)
     codes = np.frombuffer("".join(cleaned).encode(), np.uint8).reshape(-1, n_qubits)

@@ -129,8 +129,13 @@ def is_semidefinite(matrix: Array, sizes: Array) -> bool:
     """
     if not sizes.any():
         return not matrix.any()
-    shifted = np.array(matrix)
-    np.fill_diagonal(shifted, matrix.diagonal() + ROUNDING * np.maximum(sizes, 1e-12 * sizes.max()))
+    return has_cholesky_factor(matrix, ROUNDING * np.maximum(sizes, 1e-12 * sizes.max()))
+
+
+def has_cholesky_factor(matrix: Array, shift: Array | float) -> bool:
+    """Whether a Hermitian matrix is positive definite once `shift` is added to its diagonal."""
+    shifted = np.array(matrix, dtype=np.result_type(matrix, float))
+    np.fill_diagonal(shifted, matrix.diagonal() + shift)
     factorise = scipy.linalg.get_lapack_funcs("potrf", (shifted,))
     return factorise(shifted.T, lower=True, overwrite_a=True, clean=False)[1] == 0
 

@@ -12,6 +12,7 @@ USER_LIMIT = "user_limit"
 INFEASIBLE = "infeasible"
 NOT_FOUND = "infeasible_inaccurate"
 UNBOUNDED = "unbounded"
+DIVERGED = "unbounded_inaccurate"
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,12 @@ class Result:
         value: The objective at the solution; infinite, as in CVXPY, when there is none.
         status: As in CVXPY. On a nonconvex problem ``"optimal"`` means that the method converged
             to a feasible point, and ``"infeasible_inaccurate"`` that it found none.
-        certified: True only when the point is proved globally optimal to `tol`.
+        certified: True only when the point meets the constraints and `bound` proves it globally
+            optimal to `tol`.
         bound: A proved bound on the optimal value (a lower one when minimising), or None.
         route: Starts with ``"native"``, ``"conic"`` or ``"dccp"``, and says why when not native.
-        history: The objective after each outer step of the run that gave the solution.
+        history: The objective after each outer step of the run that gave the solution,
+            as computed; so it can rise by the convex solver's rounding.
         message: The cause of a status other than ``"optimal"``, where it is known.
         factors: With `mixed_norm`, arrays ``(U, V)`` such that its argument is ``U @ V.T``.
     """
@@ -68,13 +71,22 @@ class Selection:
 
 @dataclass
 class Outcome:
-    """A solver's answer to a minimisation, before it is put in the user's terms."""
+    """A solver's answer to a minimisation, before it is checked and put in the user's terms.
+
+    Attributes:
+        bound: A lower bound on the minimum, as computed. Only the check turns it into a proof.
+        doubt: How the check found it to contradict the user's problem; empty if it did not.
+    """
 
     point: Array
     value: float
     status: str = OPTIMAL
     history: list[float] = field(default_factory=list)
     bound: float | None = None
-    certified: bool = False
     duals: Any = None
     factors: tuple[Array, Array] | None = None
+    doubt: str = ""
+
+    def can_improve(self, margin: float) -> bool:
+        """Whether the bound leaves room for a point that is better by more than `margin`."""
+        return self.bound is None or self.value - self.bound > margin

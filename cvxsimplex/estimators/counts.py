@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxsimplex.core.inputs import Array, as_number, require_memory
+from cvxsimplex.core.inputs import Array, as_number
 from cvxsimplex.core.likelihood import Likelihood
+from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.pauli import BasisOperator, PauliOperator, parse_labels, walsh_hadamard
 
 

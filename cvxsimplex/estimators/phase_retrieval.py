@@ -7,7 +7,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
-from cvxsimplex.core.inputs import Array, as_count, as_number, dense, require_memory
+from cvxsimplex.core.inputs import Array, as_count, as_number, dense
+from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import OPTIMAL
 from cvxsimplex.estimators.inputs import (

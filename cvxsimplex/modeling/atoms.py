@@ -5,6 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import as_array
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.sets import as_expression
@@ -61,9 +62,9 @@ def weighted_l1(x: Any, w: Any) -> cp.Expression:
     if not isinstance(w, cp.Expression):
         w = as_array("w", w, finite=False)
         if not (w >= 0).all():
-            raise ValueError("w must be nonnegative, without NaN; infinity is allowed.")
+            raise InputError("w must be nonnegative, without NaN; infinity is allowed.")
     if w.shape != x.shape and w.shape != ():
-        raise ValueError(f"w has shape {w.shape} but x has {x.shape}; they must be equal.")
+        raise InputError(f"w has shape {w.shape} but x has {x.shape}; they must be equal.")
     if isinstance(w, cp.Expression) or np.isfinite(w).all():
         return cp.sum(cp.multiply(w, cp.abs(x)))
     held = np.broadcast_to(np.isinf(w), x.shape)

@@ -6,8 +6,9 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.errors import Declined
-from cvxsimplex.core.inputs import Array, Matrix, require_memory
+from cvxsimplex.core.errors import Declined, InputError
+from cvxsimplex.core.inputs import Array, Matrix
+from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.quadratic import Form, Quadratic
 from cvxsimplex.modeling.measurements import LinearImage
@@ -21,6 +22,7 @@ from cvxsimplex.modeling.sets import (
     as_setting,
     simplex_conditions,
     spectraplex_conditions,
+    untransposed,
 )
 from cvxsimplex.modeling.statement import check_data, is_hermitian
 
@@ -35,12 +37,14 @@ class DantzigSet(ConvexSet):
     """
 
     def __init__(self, x: cp.Variable, loss: cp.Expression, lam: Any) -> None:
+        if isinstance(x, cp.Expression):
+            x, _, self._is_flipped = untransposed(x)
         if not isinstance(x, cp.Variable) or x.is_complex() and not is_hermitian(x):
-            raise ValueError("x must be a real Variable, or a symmetric or Hermitian one.")
+            raise InputError("x must be a real Variable, or a symmetric or Hermitian one.")
         if not isinstance(loss, cp.Expression) or loss.size != 1 or loss.is_complex():
-            raise ValueError("loss must be a real scalar CVXPY expression.")
+            raise InputError("loss must be a real scalar CVXPY expression.")
         if [variable.id for variable in loss.variables()] != [x.id]:
-            raise ValueError("loss must depend on x, and on no other variable.")
+            raise InputError("loss must depend on x, and on no other variable.")
         self.loss, self.total = loss, cp.Constant(1.0)
         self.lam = lam = as_setting("lam", lam, zero_ok=True)
         flat = LossGradient(x, loss)
@@ -83,25 +87,28 @@ class LossGradient(LinearImage):
     """The gradient of a quadratic loss, in the variable's real coordinates."""
 
     def __init__(self, x: cp.Variable, loss: cp.Expression) -> None:
-        self._loss, self._space = loss, Coordinates([x])
-        self._reader = ObjectiveReader(self._space, is_hermitian(x))
-        super().__init__(x, self._space.size)
+        self._loss, self._reader = loss, ObjectiveReader(Coordinates([x]), is_hermitian(x))
+        super().__init__(x, self._reader.space.size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_reader": None}  # it knows objects by ids, which a copy changes
 
     def quadratic(self) -> Quadratic:
-        if self._loss.parameters():
-            self._reader = ObjectiveReader(self._space, self._reader.is_matrix)
+        if self._reader is None or self._loss.parameters():
+            x = self.argument
+            self._reader = ObjectiveReader(Coordinates([x]), is_hermitian(x))
         try:
             return self._reader.convex_quadratic(self._loss)
         except Declined as reason:
-            raise ValueError(f"loss must be a convex quadratic, but {reason}.") from None
+            raise InputError(f"loss must be a convex quadratic, but {reason}.") from None
 
     def image(self, value: Array) -> Array:
         return coordinates(
-            self.quadratic().gradient(value if self._reader.is_matrix else value.ravel())
+            self.quadratic().gradient(value if is_hermitian(self.argument) else value.ravel())
         )
 
     def explicit(self) -> tuple[Matrix, Array]:
-        loss, x, size = self.quadratic(), self.argument, self._space.size
+        loss, x, size = self.quadratic(), self.argument, self.size
         matrix = sp.diags_array(np.broadcast_to(2.0 * loss.ridge, size), format="csc")
         for weight, term in loss.terms:
             factor = term.matrix if isinstance(term, Form) else term.operator.explicit()

@@ -10,7 +10,8 @@ from cvxsimplex.core.inputs import dense
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.rows import psd_variables
 from cvxsimplex.modeling.reading.terms import Summand, rearranged_variable
-from cvxsimplex.modeling.statement import Statement, nodes
+from cvxsimplex.modeling.reading.trees import nodes
+from cvxsimplex.modeling.statement import Statement
 
 
 def warn_of_constant_norms(terms: list[Summand], vectors: list[Any], matrices: list[Any]) -> None:

@@ -8,19 +8,20 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.domains import SimplexDomain, SpectraplexDomain
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import Outcome
 from cvxsimplex.modeling import internals as cx
-from cvxsimplex.modeling.conic.calculus import Evaluator
 from cvxsimplex.modeling.conic.route import ConicRoute
-from cvxsimplex.modeling.conic.split import rebuilt, resolve
+from cvxsimplex.modeling.conic.split import resolve
 from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.linear import Weights, expand
 from cvxsimplex.modeling.reading.rows import oriented
-from cvxsimplex.modeling.statement import Statement, nodes
+from cvxsimplex.modeling.reading.trees import nodes, rebuilt
+from cvxsimplex.modeling.reading.values import Evaluator
+from cvxsimplex.modeling.statement import Statement
 
 
 def is_in_constraints(statement: Statement, parameter: cp.Parameter) -> bool:
@@ -91,7 +92,7 @@ def limit_values(
     in_objective = any(own is parameter for own in statement.objective.parameters())
     in_limits = any(own is parameter for c in statement.size_limits for own in c.parameters())
     if in_objective or in_limits or not all(resolve(own).is_dcp() for own in free.constraints):
-        raise ValueError("Pass `values`: a range cannot be found for a Parameter in this place.")
+        raise InputError("Pass `values`: a range cannot be found for a Parameter in this place.")
 
     def levels_at(point: Array) -> tuple[float, float]:
         """The levels at which a point is feasible, exactly; the constraints are affine in it."""
@@ -114,7 +115,7 @@ def limit_values(
             found = levels_at(ConicRoute(own, options).solve(None).point)
         except NoSolution as failure:
             if failure.value > 0:
-                raise ValueError("No value of the Parameter is feasible.") from None
+                raise InputError("No value of the Parameter is feasible.") from None
             return -sign * np.inf
         return found[0] if sign > 0 else found[1]
 
@@ -123,13 +124,13 @@ def limit_values(
     (low, high), (slack_from, slack_to) = (extreme(1.0), extreme(-1.0)), levels_at(loose)
     lowest, highest = low, high
     if np.isinf(low) and np.isinf(high):
-        raise ValueError("Pass `values`: every value of the Parameter is feasible.")
+        raise InputError("Pass `values`: every value of the Parameter is feasible.")
     if slack_from < slack_to < high and slack_from <= low:  # a floor, which binds from there up
         low = slack_to
     elif low < slack_from < slack_to and high <= slack_to:
         high = slack_from
     if not np.isfinite([low, high]).all():
-        raise ValueError("Pass `values`: the Parameter has no end to its range.")
+        raise InputError("Pass `values`: the Parameter has no end to its range.")
     is_curved = not all(arg.is_pwl() for own in free.constraints for arg in own.args)
     margin = 1e-5 * (high - low) * is_curved  # at its very end, such a set has no interior
     return np.linspace(low + margin * (low == lowest), high - margin * (high == highest), 50)

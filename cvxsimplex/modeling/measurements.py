@@ -5,6 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, Matrix, as_array, dense
 from cvxsimplex.core.operators import RankOneOperator
 from cvxsimplex.core.pauli import PauliOperator, parse_labels
@@ -85,7 +86,7 @@ def pauli_expectations(B: Any, labels: Any) -> cp.Expression:
     x_masks, z_masks, n_qubits = parse_labels(labels)
     B = as_affine("B", B, square=True)
     if B.shape[0] != 2**n_qubits:
-        raise ValueError(
+        raise InputError(
             f"Labels of {n_qubits} letters need a matrix of side {2**n_qubits}, not {B.shape[0]}."
         )
     operator = PauliOperator(x_masks, z_masks, B.shape[0], B.is_complex())
@@ -96,7 +97,7 @@ def quadratic_measurements(B: Any, X: Any) -> cp.Expression:
     """The vector xᵢᵀ B xᵢ over the rows xᵢ of a real matrix X, for a real square B. Affine."""
     B, X = as_affine("B", B, square=True), as_array("X", X, (2,))
     if B.is_complex() or X.shape[1] != B.shape[0]:
-        raise ValueError(
+        raise InputError(
             f"B must be real, with the side {X.shape[1]} of X's rows; it is {B.shape}."
         )
     return QuadraticMeasurements(B, len(X), RankOneOperator(X.copy()))

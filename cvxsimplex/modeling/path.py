@@ -1,12 +1,13 @@
 """Paths over a Parameter of a CVXPY problem."""
 
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.domains import SpectraplexDomain
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.inputs import Array, as_array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.path import Path
@@ -40,9 +41,9 @@ def path(
     """
     settings = Options.from_keywords(options)
     if not isinstance(problem, cp.Problem):
-        raise ValueError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
+        raise InputError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
     if not any(parameter is own for own in problem.parameters()) or parameter.size != 1:
-        raise ValueError("parameter must be a scalar Parameter that appears in the problem.")
+        raise InputError("parameter must be a scalar Parameter that appears in the problem.")
     original = parameter.value
 
     def set_value(value: float) -> None:
@@ -66,11 +67,12 @@ def path(
             begun = True
             set_value(value)
             try:
-                return router.solve(start, finish=False)
+                verdict = router.solve(start, finish=False)
             except cp.SolverError as error:  # one value must not cost all the others
                 if isinstance(error, ValueError):
                     raise
                 raise NoSolution(cp.SOLVER_ERROR, str(error)) from error
+            return replace(verdict.outcome, value=statement.sign * verdict.inspection.whole_value)
 
         variable = _reported(statement, variable)
         name = parameter.name() if parameter.name() != f"param{parameter.id}" else "parameter"
@@ -82,7 +84,7 @@ def path(
         if values is not None:
             return family.trace(values, start)
         if parameter.is_nonpos() or grids.is_divisor(statement, parameter):
-            raise ValueError("Pass `values` for a Parameter that is a divisor, or is negative.")
+            raise InputError("Pass `values` for a Parameter that is a divisor, or is negative.")
         return family.explore(lambda point: grids.weight_scale(statement, set_value, point), start)
     finally:
         parameter.save_value(original)
@@ -95,7 +97,7 @@ def _reported(statement: Statement, variable: cp.Variable | None) -> cp.Variable
     elif len(variables) > 1:
         variables = [v for v in variables if any(s.argument is v for s, _ in statement.sets)]
     if len(variables) != 1:
-        raise ValueError("Say which of the problem's variables to report, with `variable=`.")
+        raise InputError("Say which of the problem's variables to report, with `variable=`.")
     return variables[0]
 
 

@@ -1,41 +1,198 @@
-"""The choice of a route."""
+"""The choice of a route, and of the next one when the check does not believe an answer."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
-from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.errors import Declined, InputError, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import Outcome
+from cvxsimplex.core.result import (
+    DIVERGED,
+    INACCURATE,
+    INFEASIBLE,
+    NOT_FOUND,
+    UNBOUNDED,
+    USER_LIMIT,
+    Outcome,
+)
+from cvxsimplex.modeling.check.farkas import proves_infeasibility
+from cvxsimplex.modeling.check.verdict import Check, Verdict
 from cvxsimplex.modeling.conic.route import ConicRoute
+from cvxsimplex.modeling.conic.untouched import UntouchedRoute, is_convex_as_written
 from cvxsimplex.modeling.diagnostics import warn_of_real_matrices
+from cvxsimplex.modeling.limits import obvious_points
 from cvxsimplex.modeling.mixed.route import MixedRoute, find_mixed_norm
-from cvxsimplex.modeling.native.route import native_route
+from cvxsimplex.modeling.native.columns import ColumnsRoute
+from cvxsimplex.modeling.native.route import NativeRoute, native_route
 from cvxsimplex.modeling.statement import Statement
+
+_NEARLY_FEASIBLE = 1e-3  # of a constraint's scale; CVXPY calls such a point inaccurate too
+_UNPROVED = {INFEASIBLE: NOT_FOUND, UNBOUNDED: DIVERGED}
+
+
+class Route(Protocol):
+    """Outcomes hold the statement's coordinates, and one dual for each of its constraints."""
+
+    @property
+    def description(self) -> str: ...
+
+    def solve(self, start: Array | None, finish: bool = True) -> Outcome: ...
+
+    def typical_points(self) -> list[Array]:
+        """A few points on the sets, and of the variables' expected sizes, for the check."""
 
 
 class Router:
-    """Solves natively while the recogniser accounts for everything, and by conic steps otherwise.
+    """Tries the native route, conic steps, and last the untouched model, until an answer holds.
 
     Between solves only the Parameter `varying` may change.
+
+    Attributes:
+        route: The route that gave the last answer.
     """
+
+    route: Route
 
     def __init__(self, statement: Statement, options: Options, varying: Any = None) -> None:
         warn_of_real_matrices(statement)
         self._statement, self._options = statement, options
-        self._varying = varying
-        self.route: Any = None
         if (atom := find_mixed_norm(statement)) is not None:
             self.route = MixedRoute(statement, options, atom)
         elif options.solver is not None:
             self.route = ConicRoute(statement, options, "the solver was named")
+        else:
+            try:
+                self.route = native_route(statement, options, varying)
+            except Declined as reason:
+                self.route = ConicRoute(statement, options, str(reason))
+        self._first = self.route
+        self.check = Check(statement, options.tol, lambda: self.route.typical_points())
 
-    def solve(self, start: Array | None, finish: bool = True) -> Outcome:
+    def solve(self, start: Array | None, finish: bool = True) -> Verdict:
         """Without `finish`, duals and proofs may be left out."""
         try:
-            self.route = self.route or native_route(self._statement, self._options, self._varying)
-            return self.route.solve(start, finish)
-        except Declined as reason:
-            if isinstance(self.route, ConicRoute | MixedRoute):
-                raise ValueError(f"The problem cannot be solved: {reason}.") from None
-            self.route = ConicRoute(self._statement, self._options, str(reason))
-        return self.solve(start, finish)
+            verdict = self._first_that_holds(start, finish)
+        except NoSolution as failure:
+            if failure.status not in (USER_LIMIT, NOT_FOUND):
+                raise
+            return self._best_known(None, start, failure)
+        except MemoryError as error:
+            message = "The model does not fit in memory, past the limit that this process has."
+            raise InputError(message) from error
+        if verdict.outcome.status == USER_LIMIT:
+            return self._best_known(verdict, start, NoSolution(USER_LIMIT))
+        return verdict
+
+    def _first_that_holds(self, start: Array | None, finish: bool) -> Verdict:
+        doubted: list[tuple[Route, Verdict | Exception]] = []
+        route: Route | None = self._first
+        while route is not None:
+            self.route = route
+            answer = self._answer(route, start, finish)
+            if isinstance(answer, Verdict) and not answer.doubt:
+                return answer
+            reason = _reason(answer)
+            following = (
+                None
+                if self._options.expired and not isinstance(answer, Declined)
+                else self._after(route, reason)
+            )
+            if isinstance(answer, Declined) and following is not None and route is self._first:
+                self._first = following
+            doubted.append((route, answer))
+            route = following
+        return self._least_doubtful(doubted)
+
+    def _answer(self, route: Route, start: Array | None, finish: bool) -> Verdict | Exception:
+        """The route's checked outcome, or a failure that another route may make good."""
+        try:
+            return self.check.judge(route.solve(start, finish), certify=finish)
+        except NoSolution as claim:
+            if claim.status == USER_LIMIT or self._stands(claim, start):
+                raise
+            return claim
+        except (InputError, MemoryError, Warning) as error:
+            if route is self._first or not isinstance(error, InputError):
+                raise
+            return error  # too large, perhaps; an earlier route's doubtful answer may then serve
+        except Exception as error:  # whatever went wrong on our side, CVXPY may still solve it
+            return error
+
+    def _stands(self, claim: NoSolution, start: Array | None) -> bool:
+        if claim.status == NOT_FOUND:  # of a search; a convex model has no such excuse
+            return not is_convex_as_written(self._statement)
+        if claim.status == DIVERGED:
+            return True
+        if claim.status == INFEASIBLE and start is not None and self.check.at(start).is_witness:
+            return False
+        if claim.is_proved or claim.status == UNBOUNDED or claim.certificate is None:
+            return claim.is_proved
+        typical = self.route.typical_points()[0]
+        return proves_infeasibility(self._statement, claim.certificate, typical)
+
+    def _after(self, route: Route, reason: str) -> Route | None:
+        if isinstance(route, NativeRoute | ColumnsRoute):
+            return ConicRoute(self._statement, self._options, reason)
+        if isinstance(route, ConicRoute) and is_convex_as_written(self._statement):
+            return UntouchedRoute(self._statement, self._options, reason)
+        return None
+
+    def _least_doubtful(self, doubted: list[tuple[Route, Verdict | Exception]]) -> Verdict:
+        """No answer held. Give the nearest to feasible under an honest status, or a failure."""
+        points = [(route, own) for route, own in doubted if isinstance(own, Verdict)]
+        claims = [(route, own) for route, own in doubted if isinstance(own, NoSolution)]
+        if points:
+            self.route, best = min(points, key=lambda pair: _miss(pair[1]))
+            is_late = self._options.expired or best.outcome.status == USER_LIMIT
+            allowed = 0.0 if is_late or claims else _NEARLY_FEASIBLE
+            if _miss(best) <= allowed:
+                return replace(
+                    best,
+                    outcome=replace(best.outcome, status=USER_LIMIT if is_late else INACCURATE),
+                )
+            if is_late or not claims:
+                status = USER_LIMIT if is_late else NOT_FOUND
+                raise NoSolution(status, f"No feasible point was found: {best.doubt}.")
+        if claims:
+            self.route, claim = claims[-1]
+            message = f"{claim.message} That could not be confirmed."
+            raise NoSolution(_UNPROVED.get(claim.status, claim.status), message)
+        error = doubted[-1][1]
+        assert isinstance(error, Exception)
+        if isinstance(error, Declined):
+            raise InputError(f"The problem cannot be solved: {error}.") from None
+        raise error
+
+    def _best_known(
+        self, verdict: Verdict | None, start: Array | None, failure: NoSolution
+    ) -> Verdict:
+        """The best of a route's unfinished answer, the start and the obvious points."""
+        status = USER_LIMIT if failure.status == USER_LIMIT else INACCURATE
+        points = obvious_points(self._statement, start)
+        for inspection in map(self.check.at, points):
+            if (
+                verdict is None or inspection.value < verdict.outcome.value
+            ) and inspection.is_witness:
+                earlier = None if verdict is None else verdict.outcome
+                history = [] if earlier is None else earlier.history
+                outcome = Outcome(
+                    inspection.point, inspection.value, status, history, earlier and earlier.bound
+                )
+                verdict = inspection.judge(outcome)
+        if verdict is None:
+            raise failure
+        return verdict
+
+
+def _reason(answer: Verdict | Exception) -> str:
+    if isinstance(answer, Verdict):
+        return f"an earlier route was not believed, as {answer.doubt}"
+    if isinstance(answer, NoSolution):
+        return f"an earlier route found it {answer.status}, without a proof"
+    if isinstance(answer, Declined):
+        return str(answer)
+    return f"an earlier route failed with {type(answer).__name__}: {answer}"
+
+
+def _miss(verdict: Verdict) -> float:
+    return 0.0 if verdict.violation is None else verdict.violation.share

@@ -5,6 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, as_array, as_number
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.linear import constant
@@ -13,7 +14,7 @@ from cvxsimplex.modeling.reading.linear import constant
 def as_expression(name: str, x: Any) -> cp.Expression:
     if isinstance(x, cp.Expression):
         if x.size == 0:
-            raise ValueError(f"{name} is empty (shape {x.shape}); it needs at least one entry.")
+            raise InputError(f"{name} is empty (shape {x.shape}); it needs at least one entry.")
         return x
     return cp.Constant(as_array(name, x, complex_ok=True))
 
@@ -23,25 +24,43 @@ def as_setting(name: str, value: Any, *, zero_ok: bool = False) -> cp.Expression
     if not isinstance(value, cp.Expression):
         return cp.Constant(as_number(name, value, zero_ok=zero_ok))
     if value.size != 1 or not value.is_constant() or value.is_complex():
-        raise ValueError(f"{name} must be a number or a real scalar Parameter.")
+        raise InputError(f"{name} must be a number or a real scalar Parameter.")
     return value if value.ndim == 0 else cp.sum(value)
 
 
 def as_affine(name: str, x: Any, *, square: bool) -> cp.Expression:
     x = as_expression(name, x)
     if not x.is_affine():
-        raise ValueError(f"{name} must be a variable or an affine expression.")
+        raise InputError(f"{name} must be a variable or an affine expression.")
     if square and (x.ndim != 2 or x.shape[0] != x.shape[1]):
-        raise ValueError(f"{name} must be a square matrix, but has shape {x.shape}.")
+        raise InputError(f"{name} must be a square matrix, but has shape {x.shape}.")
     if not square and x.is_complex():
-        raise ValueError(f"{name} must be real; for complex matrices use Spectraplex.")
+        raise InputError(f"{name} must be real; for complex matrices use Spectraplex.")
     return x
 
 
 def axis_of(x: cp.Expression, axis: int | None) -> int | None:
     if axis is not None and axis not in range(-x.ndim, x.ndim):
-        raise ValueError(f"axis must be None or an axis of shape {x.shape}, not {axis!r}.")
+        raise InputError(f"axis must be None or an axis of shape {x.shape}, not {axis!r}.")
     return None if axis is None or x.ndim == 1 or x.size == x.shape[axis] else axis % x.ndim
+
+
+def untransposed(x: cp.Expression, axis: int | None = None) -> tuple[cp.Expression, Any, bool]:
+    """Strip `.T`, `.H` and `conj`. Also return the axis there, and whether a matrix was flipped.
+
+    Conjugating a Hermitian matrix flips it too.
+    """
+    is_flipped = False
+    while isinstance(x, cp.conj) or isinstance(x, cx.transpose) and x.ndim == 2 and _swaps(x):
+        if isinstance(x, cx.transpose) and axis is not None:
+            axis = 1 - axis
+        is_flipped ^= isinstance(x, cx.transpose) or x.is_complex()
+        x = x.args[0]
+    return x, axis, is_flipped
+
+
+def _swaps(x: cx.transpose) -> bool:
+    return x.axes is None or x.axes[0] % 2 == 1
 
 
 def real_rows(expr: cp.Expression) -> list[cp.Expression]:
@@ -61,6 +80,7 @@ class ConvexSet(cp.Zero):
     """
 
     total: cp.Expression
+    _is_flipped = False  # whether the user's argument is the transpose of `argument`
 
     def __new__(cls, *args: Any, **keywords: Any) -> Any:
         # To put Parameters' values in, CVXPY calls the class again on its rows and `get_data()`.
@@ -112,13 +132,13 @@ class ConvexSet(cp.Zero):
             misses.append(np.abs(value).max() if cone == "zero" else max(0.0, -value.min()))
         return np.array(misses)
 
-    def save_multipliers(self, multipliers: list[Any]) -> None:
-        """Store one multiplier for each condition, in the layout of the equality's dual."""
+    def dual_from(self, multipliers: list[Any]) -> Array:
+        """One multiplier for each condition, in the layout of the equality's dual."""
         parts = []
         for (_, expr), value in zip(self.conditions, multipliers):
             value = np.reshape(value, expr.size)
             parts += [value.real, value.imag] if expr.is_complex() else [value.real]
-        self.save_dual_value(np.concatenate(parts))
+        return np.concatenate(parts)
 
     def _multiplier(self, position: int) -> Any:
         if self.dual_value is None:
@@ -129,6 +149,7 @@ class ConvexSet(cp.Zero):
         if expr.is_complex():
             value = value[: expr.size] + 1j * value[expr.size :]
         value = value.reshape(expr.shape)
+        value = value.T if self._is_flipped else value
         return (value + value.conj().T) / 2 if cone == "PSD" else value[()]
 
 
@@ -154,7 +175,8 @@ class Simplex(ConvexSet):
 
     def __init__(self, x: Any, total: Any = 1.0, axis: int | None = None) -> None:
         x = as_affine("x", x, square=False)
-        self.total, self.axis = as_setting("total", total), axis_of(x, axis)
+        x, self.axis, self._is_flipped = untransposed(x, axis_of(x, axis))
+        self.total = as_setting("total", total)
         super().__init__(x, simplex_conditions(x, self.total, self.axis))
 
     @property
@@ -176,7 +198,7 @@ class Spectraplex(ConvexSet):
     """
 
     def __init__(self, B: Any, trace: Any = 1.0) -> None:
-        B = as_affine("B", B, square=True)
+        B, _, self._is_flipped = untransposed(as_affine("B", B, square=True))
         self.total = as_setting("trace", trace)
         super().__init__(B, spectraplex_conditions(B, self.total))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cvxsimplex.core.inputs import Array, as_count, as_number
 from cvxsimplex.modeling.reading.linear import constant
-from cvxsimplex.modeling.sets import as_affine, as_setting, axis_of
+from cvxsimplex.modeling.sets import as_affine, as_setting, axis_of, untransposed
 
 
 class SizeLimit(cp.Constraint):
@@ -49,8 +49,9 @@ class Cardinality(SizeLimit):
 
     def __init__(self, x: Any, k: Any, min_weight: Any = 0.0, axis: int | None = None) -> None:
         least = as_setting("min_weight", min_weight, zero_ok=True)
-        super().__init__(as_affine("x", x, square=False), "k", k, least)
-        self.axis = axis_of(self.argument, axis)
+        x = as_affine("x", x, square=False)
+        x, self.axis, _ = untransposed(x, axis_of(x, axis))
+        super().__init__(x, "k", k, least)
 
     @property
     def min_weight(self) -> float:
@@ -59,9 +60,9 @@ class Cardinality(SizeLimit):
     @property
     def residual(self) -> Array | None:
         """How far each entry must move: to zero, or up to `min_weight`."""
-        if self.argument.value is None:
-            return None
-        x = constant(self.argument)
+        return None if self.argument.value is None else self.misses(constant(self.argument))
+
+    def misses(self, x: Array) -> Array:
         x = x.ravel() if self.axis is None else np.moveaxis(x, self.axis, 0)
         x = np.take_along_axis(x, np.argsort(-np.abs(x), axis=0), axis=0)
         kept = x[: self.limit]
@@ -73,7 +74,7 @@ class Rank(SizeLimit):
     """The constraint rank B ≤ r. Use it beside `Spectraplex`; `r` may be a Parameter."""
 
     def __init__(self, B: Any, r: Any) -> None:
-        super().__init__(as_affine("B", B, square=True), "r", r)
+        super().__init__(untransposed(as_affine("B", B, square=True))[0], "r", r)
 
     @property
     def residual(self) -> Array | None:

@@ -8,10 +8,18 @@ import numpy as np
 
 from cvxsimplex.core.errors import LimitWarning, NoSolution, warn
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INACCURATE, USER_LIMIT, Result
+from cvxsimplex.core.result import INACCURATE, INFEASIBLE, USER_LIMIT, Result
 from cvxsimplex.modeling import writeback
+from cvxsimplex.modeling.check.verdict import Verdict
+from cvxsimplex.modeling.conic.solvers import name_of
 from cvxsimplex.modeling.router import Router
 from cvxsimplex.modeling.statement import Statement
+
+_ULPS = 2
+_MESSAGES = {
+    USER_LIMIT: "The best feasible point so far is kept; raise max_iter or time_limit to go on.",
+    INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
+}
 
 
 def solve(problem: cp.Problem, **options: Any) -> Result:
@@ -22,11 +30,13 @@ def solve(problem: cp.Problem, **options: Any) -> Result:
     answer is a local one unless `Result.certified` says otherwise.
 
     The solve starts from the variables' values, and where they have none from the minimiser of
-    the convex part. Values that an earlier solve left count only with `warm_start`.
+    the convex part. Values that an earlier solve left, ours or CVXPY's own, count only with
+    `warm_start`.
 
     Keyword Args:
-        solver: None for the fastest route that accounts for the whole problem, or the name of
-            the CVXPY solver that is to take the convex steps.
+        solver: None for the fastest route that accounts for the whole problem, or the CVXPY
+            solver that is to take the convex steps. Any keyword that is not listed here then goes
+            to that solver, as in CVXPY.
         tol: The relative tolerance of the stopping tests and of certificates (1e-7).
         max_iter: The most outer steps from one start (1000).
         time_limit: Seconds after which the best feasible point so far is returned.
@@ -42,33 +52,27 @@ def solve(problem: cp.Problem, **options: Any) -> Result:
     router = Router(statement, settings)
     start = writeback.starting_point(statement, settings.warm_start)
 
-    def stats(iterations: int) -> dict[str, Any]:
-        name = getattr(router.route, "solver", "CVXSIMPLEX")
-        extra = {"solver": name, "route": router.route.description}
-        seconds = time.perf_counter() - began
-        return {"solve_time": seconds, "num_iters": iterations, "solver_specific_stats": extra}
+    def write(status: str, value: float, point: Any, duals: Any, iterations: int) -> None:
+        solver = name_of(getattr(router.route, "solver", "CVXSIMPLEX"))
+        stats = {
+            "solve_time": time.perf_counter() - began,
+            "num_iters": iterations,
+            "solver_specific_stats": {"solver": solver, "route": router.route.description},
+        }
+        writeback.write(statement, status, value, point, duals, stats)
 
-    sign = statement.sign
     try:
-        outcome = router.solve(start)
+        verdict = router.solve(start)
     except NoSolution as failure:
-        value = sign * failure.value
-        writeback.write_failure(statement, failure.status, value, stats(0))
+        value = statement.sign * failure.value
+        certificate = failure.certificate if failure.status == INFEASIBLE else None
+        write(failure.status, value, None, certificate, 0)
         route = router.route.description
         result = Result(value, failure.status, False, None, route, [], failure.message)
     else:
-        writeback.write_solution(statement, outcome, stats(len(outcome.history)))
-        value = float(problem.value) if np.isfinite(problem.value) else sign * outcome.value
-        history = [sign * max(earlier, sign * value) for earlier in outcome.history[:-1]]
-        result = Result(
-            value,
-            outcome.status,
-            bool(outcome.certified),
-            None if outcome.bound is None else float(sign * min(outcome.bound, sign * value)),
-            router.route.description,
-            [*history, value],
-            _MESSAGES.get(outcome.status, ""),
-            outcome.factors,
+        result, outcome = _result(statement, verdict, router.route.description), verdict.outcome
+        write(
+            result.status, np.float64(result.value), outcome.point, outcome.duals, result.iterations
         )
     if result.status == USER_LIMIT or result.status.endswith("inaccurate"):
         warn(f"The status is {result.status}. {result.message}", LimitWarning)
@@ -77,14 +81,32 @@ def solve(problem: cp.Problem, **options: Any) -> Result:
     return result
 
 
-_MESSAGES = {
-    USER_LIMIT: "The best feasible point so far is kept; raise max_iter or time_limit to go on.",
-    INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
-}
+def _result(statement: Statement, verdict: Verdict, route: str) -> Result:
+    """The verdict with the objective's own sign and constant."""
+    outcome, sign = verdict.outcome, statement.sign
+    value, offset = verdict.inspection.whole_value, verdict.inspection.constant
+    bound = None
+    if outcome.bound is not None:
+        # Adding the constant rounds the value, and must not round the bound past the optimum.
+        bound = value - sign * (outcome.value - outcome.bound + _ULPS * np.spacing(abs(offset)))
+    message = _MESSAGES.get(outcome.status, "")
+    if outcome.doubt:
+        message = f"No route's answer passed the check; of the best one, {outcome.doubt}."
+    return Result(
+        value=value,
+        status=outcome.status,
+        certified=bool(verdict.certified),
+        bound=None if bound is None else float(bound),
+        route=route,
+        history=[*(float(sign * earlier + offset) for earlier in outcome.history[:-1]), value],
+        message=message,
+        factors=outcome.factors,
+    )
 
 
-def _cccp(problem: cp.Problem, **options: Any) -> float:
-    return solve(problem, **options).value
+def _cccp(problem: cp.Problem, solver: Any = None, **options: Any) -> Any:
+    solve(problem, solver=solver, **options)
+    return problem.value
 
 
 cp.Problem.register_solve("cccp", _cccp)

@@ -1,18 +1,29 @@
 """A user's problem with its sets and variable attributes written out as plain constraints."""
 
-from collections.abc import Iterator
+import copy
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.inputs import is_finite, require_finite
+from cvxsimplex.core.errors import InputError
+from cvxsimplex.core.inputs import dense, is_finite, require_finite
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.linear import constant
+from cvxsimplex.modeling.reading.terms import summands
+from cvxsimplex.modeling.reading.trees import nodes, rebuilt, without_constant
 from cvxsimplex.modeling.sets import ConvexSet
 from cvxsimplex.modeling.size_sets import SizeLimit
+
+
+class MissingParameter(InputError, cx.ParameterError):
+    """A Parameter has no value."""
+
+
+class MisplacedTerm(InputError, cp.DCPError):
+    """A term that has only a convex form stands where the problem is not convex in it."""
 
 
 class Statement:
@@ -20,77 +31,147 @@ class Statement:
 
     Attributes:
         sign: 1 for `Minimize` and −1 for `Maximize`; routes minimise sign · objective.
+        objective: The user's objective without its constant, which so cannot sway any route.
+        constant: That constant, or None.
+        whole_objective: Their sum, as the user wrote it.
         constraints: Plain constraints, with the user's own in their order first.
         hermitian: The ids of the variables that are symmetric or Hermitian.
-        space: The variables, without the slacks that sets show to CVXPY.
+        space: The variables, without empty ones and the slacks that sets show to CVXPY.
+        leaves: The Constants and Parameters.
     """
 
     def __init__(self, problem: cp.Problem) -> None:
         if not isinstance(problem, cp.Problem):
-            raise ValueError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
+            raise InputError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
+        for parameter in problem.parameters():
+            if parameter.size and _value_of(parameter) is None:
+                name = parameter.name()
+                raise MissingParameter(f"The Parameter {name} has no value; set its .value.")
         self.problem = problem
         self.sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
-        self.objective = problem.objective.expr
+        self.whole_objective, constraints = _simplified(problem, self.sign)
+        self.objective, self.constant = without_constant(self.whole_objective)
         self.constraints: list[cp.Constraint] = []
         self.size_limits: list[SizeLimit] = []
         self.sets: list[tuple[ConvexSet, slice]] = []
-        roots = [self.objective, *(c for c in problem.constraints if not isinstance(c, ConvexSet))]
-        hidden = [node.args for node in nodes(roots) if isinstance(node, cx.indicator)]
-        for constraint in sum(hidden, problem.constraints):
-            if isinstance(constraint, ConvexSet):
-                start = len(self.constraints)
-                self.constraints += constraint.plain()
-                self.sets.append((constraint, slice(start, len(self.constraints))))
-            elif isinstance(constraint, SizeLimit):
-                self.size_limits.append(constraint)
-            else:
-                self.constraints.append(constraint)
+        for constraint in constraints:
+            self._add(constraint)
+        self._add_variables()
+        self.leaves = check_data(self.whole_objective)
+        for constraint in constraints:
+            self.leaves += check_data(_as_written(constraint))
 
+    def changed(self, term: cp.Expression | None, *more: cp.Constraint) -> "Statement":
+        """A copy without size limits, with another term to minimise or more constraints."""
+        other = copy.copy(self)
+        other.size_limits, other.constraints = [], [*self.constraints, *more]
+        if term is not None:
+            other.objective = self.objective + self.sign * term
+        return other
+
+    def _add(self, constraint: cp.Constraint) -> None:
+        if isinstance(constraint, ConvexSet):
+            start = len(self.constraints)
+            self.constraints += constraint.plain()
+            self.sets.append((constraint, slice(start, len(self.constraints))))
+        elif isinstance(constraint, SizeLimit):
+            self.size_limits.append(constraint)
+        else:
+            self.constraints.append(constraint)
+
+    def _add_variables(self) -> None:
         slacks = {slack.id for own, _ in self.sets for slack, _ in own.slacks}
-        self.space = Coordinates([v for v in problem.variables() if v.id not in slacks])
-        for variable in self.space.variables:
+        variables = [v for v in self.problem.variables() if v.size and v.id not in slacks]
+        self.space = Coordinates(variables)
+        for variable in variables:
             cones = {own.conditions[0][0] for own, _ in self.sets if own.argument is variable}
             self.constraints += _attribute_constraints(variable, cones)
-        self.hermitian = {v.id for v in self.space.variables if is_hermitian(v)}
+        self.hermitian = {v.id for v in variables if is_hermitian(v)}
         for matrix in (own.argument for own, _ in self.sets if own.conditions[0][0] == "PSD"):
-            if isinstance(matrix, cp.Variable):
+            if isinstance(matrix, cp.Variable) and not other_attributes(matrix):
                 self.hermitian.add(matrix.id)
             elif not matrix.is_hermitian():  # CVXPY's PSD bears only on the Hermitian part
                 self.constraints.append(matrix == matrix.H)
-        self._check_data()
-
-    def _check_data(self) -> None:
-        for parameter in self.problem.parameters():
-            if parameter.value is None:
-                raise ValueError(f"The Parameter {parameter.name()} has no value; set its .value.")
-        for variable in self.space.variables:
-            if variable.size == 0:
-                raise ValueError(f"The variable {variable.name()} is empty; give it an entry.")
-        for root in [self.objective, *self.problem.constraints]:
-            check_data(getattr(root, "loss", getattr(root, "argument", root)))
 
 
-def check_data(root: Any) -> None:
-    """Refuse empty data, NaN, and infinity anywhere but as the limit of an inequality."""
+def _as_written(constraint: cp.Constraint) -> Any:
+    """The part of a constraint that holds the user's data."""
+    return getattr(constraint, "loss", getattr(constraint, "argument", constraint))
+
+
+def _simplified(problem: cp.Problem, sign: float) -> tuple[cp.Expression, list[cp.Constraint]]:
+    """The objective and constraints, without empty parts, and with hidden constraints listed."""
+    objective, constraints = problem.objective.expr, problem.constraints
+    plain = [own for own in constraints if not isinstance(own, ConvexSet)]
+    if not any(map(_needs_rewriting, nodes([objective, *plain]))):
+        return objective, constraints
+    hidden: list[cp.Constraint] = []
+    if any(type(node) is cx.PartialProblem for node in nodes([objective, *plain])):
+        require_convex_place(cx.PartialProblem, "partial_optimize", objective, sign, plain)
+
+    def rewritten(node: Any) -> Any:
+        if isinstance(node, ConvexSet | SizeLimit):
+            return node
+        if type(node) is cx.indicator:
+            hidden.extend([rewritten(own) for own in node.args])
+            return cp.Constant(0.0)
+        if type(node) is cx.PartialProblem:  # min over x of a min over y is one min over both
+            hidden.extend([rewritten(own) for own in node.args[0].constraints])
+            return rewritten(node.args[0].objective.expr)
+        if isinstance(node, cp.Expression) and node.size == 0:
+            return cp.Constant(np.zeros(node.shape))
+        return rebuilt(node, rewritten)
+
+    objective = rewritten(objective)
+    constraints = [rewritten(own) for own in constraints if own.size]
+    return objective, constraints + [own for own in hidden if own.size]
+
+
+def _needs_rewriting(node: Any) -> bool:
+    kind = type(node)
+    return kind is cx.indicator or kind is cx.PartialProblem or 0 in getattr(node, "shape", ())
+
+
+def require_convex_place(
+    kind: Any, name: str, objective: cp.Expression, sign: float, constraints: list[cp.Constraint]
+) -> None:
+    """Raise unless the problem is convex in each node of this `kind`."""
+
+    def holds_one(root: Any) -> bool:
+        return any(isinstance(node, kind) and not node.is_constant() for node in nodes(root))
+
+    def is_convex(atom: cp.Expression, weights: Any) -> bool:
+        return atom.is_convex() and weights.min() >= 0 or atom.is_concave() and weights.max() <= 0
+
+    terms = summands(objective, sign, lambda part: isinstance(part, kind))
+    in_objective = (is_convex(term.atom, term.weights) for term in terms if holds_one(term.atom))
+    in_constraints = (own.is_dcp() for own in constraints if holds_one(own))
+    if not (all(in_objective) and all(in_constraints)):
+        raise MisplacedTerm(
+            f"{name} can only be minimised, or bounded from above; if it is concave, the reverse."
+        )
+
+
+def _value_of(leaf: cp.Constant | cp.Parameter) -> Any:
+    """A leaf's value, without CVXPY's warning about reading a sparse Parameter densely."""
+    return leaf.value if leaf.sparse_idx is None else leaf.value_sparse
+
+
+def check_data(root: Any) -> list[cp.Expression]:
+    """Refuse NaN, and infinity anywhere but as the limit of an inequality; return the data."""
+    leaves = []
     for side in root.args if isinstance(root, cx.Inequality) else [root]:
         if side is not root and side.is_constant():
             if np.isnan(constant(side)).any():
-                raise ValueError(f"The limit in {describe(root)} contains NaN; fill it.")
+                raise InputError(f"The limit in {describe(root)} contains NaN; fill it.")
             continue
-        for leaf in nodes(side):
-            if isinstance(leaf, cp.Constant | cp.Parameter):
-                if leaf.size == 0:
-                    raise ValueError(f"{describe(root)} holds empty data, of shape {leaf.shape}.")
-                if not is_finite(leaf.value):
-                    require_finite(f"{describe(leaf)} in {describe(root)}", leaf.value)
-
-
-def nodes(root: Any) -> Iterator[Any]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        yield node
-        pending += node if isinstance(node, list) else node.args
+        leaves += [
+            n for n in nodes(side) if not n.args and isinstance(n, cp.Constant | cp.Parameter)
+        ]
+    for leaf in leaves:
+        if not is_finite(value := _value_of(leaf)):
+            require_finite(f"{describe(leaf)} in {describe(root)}", value)
+    return leaves
 
 
 def _attribute_constraints(variable: cp.Variable, cones: set[str]) -> list[cp.Constraint]:
@@ -103,7 +184,8 @@ def _attribute_constraints(variable: cp.Variable, cones: set[str]) -> list[cp.Co
     if attributes["PSD"] and "PSD" not in cones or attributes["NSD"]:
         found.append(cp.PSD(variable if attributes["PSD"] else -variable))
     if variable.bounds is not None:
-        found += [variable >= variable.bounds[0], variable <= variable.bounds[1]]
+        lower, upper = map(dense, variable.bounds)
+        found += [variable >= lower, variable <= upper]
     return found
 
 

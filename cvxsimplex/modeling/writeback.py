@@ -1,75 +1,99 @@
 """Starting points from the user's variables, and results back into the user's problem."""
 
-from types import SimpleNamespace
+import copy
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from cvxsimplex.core.inputs import Array, dense, require_finite
-from cvxsimplex.core.result import Outcome
 from cvxsimplex.modeling import internals as cx
-from cvxsimplex.modeling.reading.linear import constant
+from cvxsimplex.modeling.reading.values import Evaluator
 from cvxsimplex.modeling.statement import Statement
 
 _LEFT = "_cvxsimplex_left"
+
+
+def _mark_as_left(problem: cp.Problem) -> None:
+    """Remember what a solve left in each variable, to tell it later from a start."""
+    for variable in problem.variables():
+        value = cx.stored_value(variable)
+        setattr(variable, _LEFT, (value, copy.copy(value)))
+
+
+cx.after_each_solve(_mark_as_left)
+
+
+def _was_left(variable: cp.Variable) -> bool:
+    value, (left, as_it_was) = cx.stored_value(variable), getattr(variable, _LEFT, (None, None))
+    return value is left and np.array_equal(dense(value), dense(as_it_was))
 
 
 def starting_point(statement: Statement, warm_start: bool) -> Array | None:
     """The variables' values, NaN where one has none; None if none has."""
     values, any_given = {}, False
     for variable in statement.space.variables:
-        value = variable.value
-        left, copy = getattr(variable, _LEFT, (None, None))
-        if value is None or not warm_start and value is left and np.array_equal(value, copy):
+        if cx.stored_value(variable) is None or not warm_start and _was_left(variable):
             value = np.full(variable.shape, np.nan)
         else:
+            value = variable.value if variable.sparse_idx is None else variable.value_sparse
             require_finite(f"The starting value of {variable.name()}", value)
             any_given = True
         values[variable.id] = value
     return statement.space.pack(values) if any_given else None
 
 
-def write_solution(statement: Statement, outcome: Outcome, stats: dict[str, Any]) -> None:
-    """Set values, duals, status and statistics, as CVXPY's own solve does."""
-    values = statement.space.unpack(outcome.point.copy())
-    for variable in statement.space.variables:
-        if variable.attributes["boolean"] or variable.attributes["integer"]:
-            values[variable.id] = variable.project(values[variable.id])
-        variable.save_value(values[variable.id])
-        setattr(variable, _LEFT, (values[variable.id], values[variable.id].copy()))
-    duals = outcome.duals or [None] * len(statement.constraints)
-    _clear_duals(statement.problem)
-    for own, place in statement.sets:
-        values |= {slack.id: dense(constant(expr)) for slack, expr in own.slacks}
-        if all(dual is not None for dual in duals[place]):
-            own.save_multipliers(duals[place])
-    by_id = {c.id: dual for c, dual in zip(statement.constraints, duals) if dual is not None}
-    value = statement.sign * outcome.value
-    _unpack(statement.problem, cx.Solution(outcome.status, value, values, by_id, stats))
+def write(
+    statement: Statement,
+    status: str,
+    value: float,
+    point: Array | None,
+    duals: list[Any] | None,
+    stats: dict[str, Any],
+) -> None:
+    """Set values, duals, status and statistics, with the types that CVXPY's own solve gives them.
 
-
-def write_failure(statement: Statement, status: str, value: float, stats: dict[str, Any]) -> None:
+    Without a `point`, the duals are a certificate of infeasibility.
+    """
     problem = statement.problem
-    _clear_duals(problem)
-    nothing = dict.fromkeys((variable.id for variable in problem.variables()), None)
-    _unpack(problem, cx.Solution(status, value, nothing, {}, stats))
-
-
-def _clear_duals(problem: cp.Problem) -> None:
+    values = {} if point is None else _values(statement, point)
+    by_id = _duals(statement, duals or [])
+    for variable in problem.variables():
+        variable.save_value(values.get(variable.id))
     for constraint in problem.constraints:
-        for dual in constraint.dual_variables:
-            dual.save_value(None)
+        if constraint.id in by_id:
+            constraint.save_dual_value(by_id[constraint.id])
+        else:
+            for dual in constraint.dual_variables:
+                dual.save_value(None)
+    _mark_as_left(problem)
+    solution = cx.Solution(status, value, values, by_id, stats)
+    cx.store(problem, solution, stats["solver_specific_stats"]["solver"])
 
 
-def _unpack(problem: cp.Problem, solution: cx.Solution) -> None:
-    # `unpack_results` is the public way to set the statistics. It would add its own warning at a
-    # limit, so it is shown a plain status, and `unpack` then sets the true one.
-    solver = SimpleNamespace(name=lambda: solution.attr["solver_specific_stats"]["solver"])
-    chain = SimpleNamespace(invert=lambda given, _: given, solver=solver)
-    first = solution
-    if solution.status not in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED):
-        first = cx.Solution(cp.INFEASIBLE, None, {}, {}, solution.attr)
-    problem.unpack_results(first, chain, None)
-    if first is not solution:
-        problem.unpack(solution)
+def _values(statement: Statement, point: Array) -> dict[int, Any]:
+    values: dict[int, Any] = statement.space.unpack(point.copy())
+    at = Evaluator(dict(values))
+    for own, _ in statement.sets:
+        values |= {slack.id: at(expr) for slack, expr in own.slacks}
+    for variable in statement.problem.variables():
+        if variable.size == 0:
+            values[variable.id] = np.zeros(variable.shape)
+        elif variable.attributes["diag"]:
+            values[variable.id] = sp.diags_array(values[variable.id].diagonal())
+    return values
+
+
+def _duals(statement: Statement, duals: list[Any]) -> dict[int, Any]:
+    if not duals:
+        return {}
+    by_id = {own.id: np.zeros(own.shape) for own in statement.problem.constraints if not own.size}
+    for constraint, dual in zip(statement.constraints, duals):
+        if dual is not None:
+            is_number = not isinstance(dual, list) and np.ndim(dual) == 0
+            by_id[constraint.id] = np.asarray(dual).item() if is_number else dual
+    for own, place in statement.sets:
+        if all(dual is not None for dual in duals[place]):
+            by_id[own.id] = own.dual_from(duals[place])
+    return by_id

@@ -60,7 +60,7 @@ class ActiveSet:
         """Return the minimiser and True or, when time is up, a feasible point and False."""
         form = self.form
         if not self.members.size:
-            self._begin(linear)
+            self._begin(linear, options)
         self._slope = slope = form.slope(self.slope_at_base + linear)
         while True:
             members = self.members
@@ -73,7 +73,8 @@ class ActiveSet:
                 entering = self._violators(slope)
                 if not entering.size:
                     break
-                self._admit(entering)
+                if not options.expired:
+                    self._admit(entering)
             if options.expired:
                 return form.point(self.members, self._z), False
         if form.n_slacks and not np.abs(self._rows @ self._z - form.rhs).max() < 1e-10:
@@ -93,7 +94,7 @@ class ActiveSet:
         return z, self.members[self._basis]
 
     def descend_face(
-        self, linear: Array | float, concavity: Array | float, leave_saddles: bool
+        self, linear: Array | float, concavity: Array | float, options: Options, leave_saddles: bool
     ) -> Array | None:
         """Minimise loss − Σ concavity · x² over the entries that the last solution uses.
 
@@ -112,17 +113,21 @@ class ActiveSet:
         norms = self._norms[members]
         norms = np.sqrt(2 * norms * norms - gram.diagonal())
         slope = form.slope(self.slope_at_base + linear - 2 * concavity * form.base)[members]
-        status, _ = qp_kernel.minimize(
-            gram, norms, slope, self._rows.take(local, axis=1), form.rhs, form.lower[members],
-            form.upper[members], z, np.searchsorted(local, self._basis), np.empty_like(local), 0,
-            np.empty_like(gram), self._scratch, not leave_saddles,
-        )  # fmt: skip
+        rows, basis = self._rows.take(local, axis=1), np.searchsorted(local, self._basis)
+        free, factor, size = np.empty_like(local), np.empty_like(gram), 0
+        while True:
+            status, size = qp_kernel.minimize(
+                gram, norms, slope, rows, form.rhs, form.lower[members], form.upper[members], z,
+                basis, free, size, factor, self._scratch, not leave_saddles,
+            )  # fmt: skip
+            if status != qp_kernel.UNFINISHED or options.expired:
+                break
         return None if status == qp_kernel.INDEFINITE else form.point(members, z)
 
-    def _begin(self, linear: Array | float) -> None:
+    def _begin(self, linear: Array | float, options: Options) -> None:
         merit = self.vertex_values(linear)
         near = self._near if self._near is not None else self._compiled_guess(linear)
-        z, basis = self.form.feasible_vertex(merit, near)
+        z, basis = self.form.feasible_vertex(merit, near, options)
         promising = np.argpartition(merit, min(merit.size, qp_pricing.LEAST_BATCH) - 1)
         self._restart(z, basis, promising[: qp_pricing.LEAST_BATCH] + self.form.n_slacks)
 

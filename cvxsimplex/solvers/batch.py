@@ -1,6 +1,6 @@
 """Many least-squares problems on the simplex that share one design matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from cvxsimplex.solvers.batch_kernel import solve_many
 from cvxsimplex.solvers.native import NativeSolver
 
 MAX_GRAM_DIM = 5000
+_WORK_PER_CALL = 2**31  # operations at worst, before Python sees Ctrl-C and the clock
 _PLAIN_STEPS = 6  # of CCCP before the shortcut, so that it ends in the basin that CCCP would
 
 
@@ -59,30 +60,58 @@ class Batch:
     def values(self, linears: Array, points: Array) -> Array:
         return np.einsum("ij,ij->i", points, points @ self.whole_gram / 2 + linears)
 
-    def descend(self, gram: Array, linears: Array, points: Array) -> Array:
-        solve_many(gram, self.norms, linears, np.full((1, len(gram)), np.inf), points)
+    def descend(self, gram: Array, linears: Array, points: Array, options: Options) -> Array:
+        """Descend in place. Rows that time does not allow keep their start, or get a vertex."""
+        uppers = np.full((1, len(gram)), np.inf)
+        length = max(1, _WORK_PER_CALL // len(gram) ** 3)
+        for first in range(0, len(points), length):
+            if options.expired:
+                unsolved = ~points.any(axis=1)
+                points[unsolved] = self.best_vertices(linears[unsolved])
+                break
+            block = slice(first, first + length)
+            solve_many(gram, self.norms, linears[block], uppers, points[block])
         return points
 
-    def solve(self, linears: Array, options: Options, starts: Array | None = None) -> Array:
-        """The solutions, as rows."""
+    def best_vertices(self, linears: Array) -> Array:
+        values = self.whole_gram.diagonal() / 2 + linears
+        return 1.0 * (np.arange(len(self.gram)) == values.argmin(axis=1, keepdims=True))
+
+    def solve(
+        self, linears: Array, options: Options, starts: Array | None = None
+    ) -> tuple[Array, bool]:
+        """The solutions, as rows, and whether they were reached within `max_iter`."""
         if self.is_convex:
-            points = self.descend(self.whole_gram, linears, np.zeros(linears.shape))
+            points = self.descend(self.whole_gram, linears, np.zeros(linears.shape), options)
+            converged = True
         else:
-            points = cccp.descend(_BatchStep(self, linears), starts, options).point
-            for number in range(1, options.starts):
-                step, rng = _BatchStep(self, linears), np.random.default_rng([options.seed, number])
-                others = cccp.descend(step, step.random_point(rng), options).point
-                better = self.values(linears, others) < self.values(linears, points) - step.noise
-                points[better] = others[better]
+            points, converged = self._descend_from_starts(linears, options, starts)
         if self.max_size is not None:
             too_small = ((points > 0) & (points < self.min_weight)).any(axis=1)
-            for row in np.flatnonzero(
-                (np.count_nonzero(points, axis=1) > self.max_size) | too_small
-            ):
+            too_many = np.count_nonzero(points, axis=1) > self.max_size
+            for row in np.flatnonzero(too_many | too_small):
                 points[row] = self._within_size(linears[row], points[row], options)
-        return points
+        return points, converged
+
+    def _descend_from_starts(
+        self, linears: Array, options: Options, starts: Array | None
+    ) -> tuple[Array, bool]:
+        first = cccp.descend(_BatchStep(self, linears, options), starts, options)
+        points, converged = first.point, first.status == OPTIMAL
+        for number in range(1, options.starts):
+            if options.expired:
+                break
+            step = _BatchStep(self, linears, options)
+            rng = np.random.default_rng([options.seed, number])
+            other = cccp.descend(step, step.random_point(rng), options)
+            better = self.values(linears, other.point) < self.values(linears, points) - step.noise
+            points[better] = other.point[better]
+            converged &= other.status == OPTIMAL or not better.any()
+        return points, converged
 
     def _within_size(self, linear: Array, relaxed: Array, options: Options) -> Array:
+        if options.expired:
+            return self.best_vertices(linear[None])[0]
         loss = Quadratic(((0.5, Form(self.gram)),), 0.0, linear)
         penalties = (NegativeSquares(self.concavity),) if self.concavity else ()
         model = Model(
@@ -100,32 +129,31 @@ class _BatchStep(cccp.Step):
 
     is_convex = False
 
-    def __init__(self, batch: Batch, linears: Array) -> None:
-        self._batch, self._linears, self._points, self._count = (
-            batch,
-            linears,
-            np.zeros(linears.shape),
-            0,
-        )
+    def __init__(self, batch: Batch, linears: Array, options: Options) -> None:
+        self._batch, self._linears, self._options = batch, linears, options
+        self._points = np.zeros(linears.shape)
+        self._count = 0
         self.noise = 1e-14 * (np.abs(linears).max() + batch.norms.max() ** 2) * len(linears) ** 0.5
 
     def solve(self, at: Array | None) -> Outcome:
         batch, self._count = self._batch, self._count + 1
         linears = self._linears if at is None else self._linears - 2 * batch.concavity * at
-        self._points = batch.descend(batch.gram, linears, self._points.copy())
+        self._points = batch.descend(batch.gram, linears, self._points.copy(), self._options)
         return Outcome(self._points, float(batch.values(self._linears, self._points).sum()))
 
     def shortcut(self) -> Array | None:
         if self._count < _PLAIN_STEPS:
             return None
-        return self._batch.descend(self._batch.whole_gram, self._linears, self._points.copy())
+        return self._batch.descend(
+            self._batch.whole_gram, self._linears, self._points.copy(), self._options
+        )
 
     def escape(self, stationary: Outcome, seed: int) -> Array | None:
         batch, linears = self._batch, self._linears
-        points = batch.descend(batch.whole_gram, linears, stationary.point.copy())
-        vertices = batch.whole_gram.diagonal() / 2 + linears
-        jump = vertices.min(axis=1) < batch.values(linears, points) - self.noise
-        points[jump] = np.arange(points.shape[1]) == vertices[jump].argmin(axis=1, keepdims=True)
+        points = batch.descend(batch.whole_gram, linears, stationary.point.copy(), self._options)
+        vertices = batch.best_vertices(linears)
+        jump = batch.values(linears, vertices) < batch.values(linears, points) - self.noise
+        points[jump] = vertices[jump]
         return (
             points
             if batch.values(linears, points).sum() < stationary.value - 10 * self.noise
@@ -140,17 +168,16 @@ class _BatchStep(cccp.Step):
 
 def solve_in_chunks(
     batch: Batch, job: Any, chunks: list[Any], shape: tuple[int, int], options: Options
-) -> Array:
-    """Stack `job(chunk)`. Threads serve, except where the search for supports holds the GIL."""
-    points, start = np.empty(shape), 0
-    label, prefer = (
-        "chunks" if options.verbose else None,
-        "processes" if batch.max_size else "threads",
-    )
-    for found in run_jobs(job, chunks, options.n_jobs, label, prefer=prefer):
+) -> tuple[Array, bool]:
+    """Stack the `Batch.solve` that `job` gives for each chunk."""
+    points, start, converged = np.empty(shape), 0, True
+    label = "chunks" if options.verbose else None
+    prefer = "processes" if batch.max_size else "threads"  # the search for supports holds the GIL
+    for found, its_converged in run_jobs(job, chunks, options.n_jobs, label, prefer=prefer):
         points[start : start + len(found)] = found
         start += len(found)
-    return points
+        converged &= its_converged
+    return points, converged
 
 
 def solve_declared(batch: Batch, linears: Array, starts: Array | None, options: Options) -> Outcome:
@@ -160,7 +187,7 @@ def solve_declared(batch: Batch, linears: Array, starts: Array | None, options: 
         (linears[i : i + cuts.step], None if starts is None else starts[i : i + cuts.step])
         for i in cuts
     ]
-    points = solve_in_chunks(
+    points, converged = solve_in_chunks(
         batch, partial(_solve_chunk, batch, options), chunks, linears.shape, options
     )
     gradients = points @ batch.whole_gram + linears
@@ -169,17 +196,13 @@ def solve_declared(batch: Batch, linears: Array, starts: Array | None, options: 
     duals = Multipliers(
         -levels, np.where(points > 0, 0.0, gradients - levels[:, None]), np.empty(0)
     )
-    outcome = Outcome(
-        points, value, USER_LIMIT if options.expired else OPTIMAL, [value], duals=duals
-    )
-    if not batch.is_convex or outcome.status != OPTIMAL:
-        return outcome
+    status = OPTIMAL if converged and not options.expired else USER_LIMIT
     gap = float(np.sum(levels - gradients.min(axis=1)))
-    return replace(outcome, bound=value - gap, certified=batch.max_size is None)
+    bound = value - gap if batch.is_convex else None
+    return Outcome(points, value, status, [value], bound, duals)
 
 
-def _solve_chunk(batch: Batch, options: Options, chunk: tuple[Array, Array | None]) -> Array:
-    if options.expired:  # the best vertex is feasible, and free
-        vertices = batch.whole_gram.diagonal() / 2 + chunk[0]
-        return 1.0 * (np.arange(len(batch.gram)) == vertices.argmin(axis=1, keepdims=True))
+def _solve_chunk(
+    batch: Batch, options: Options, chunk: tuple[Array, Array | None]
+) -> tuple[Array, bool]:
     return batch.solve(chunk[0], options, chunk[1])

@@ -8,7 +8,6 @@ from math import comb
 from typing import Any
 
 import numpy as np
-import scipy.optimize
 import scipy.sparse as sp
 
 from cvxsimplex.core.errors import NoSolution
@@ -19,7 +18,7 @@ from cvxsimplex.core.options import Options
 from cvxsimplex.core.penalties import NegativeSquares
 from cvxsimplex.core.quadratic import Form, Quadratic
 from cvxsimplex.core.result import INFEASIBLE, Outcome
-from cvxsimplex.solvers import hessian
+from cvxsimplex.solvers import hessian, highs
 from cvxsimplex.solvers.active_set import ActiveSet
 from cvxsimplex.solvers.batch_kernel import solve_many
 from cvxsimplex.solvers.hard_thresholding import hard_threshold
@@ -80,8 +79,16 @@ class QuadraticSupports:
             uppers,
             points,
         )
-        values = np.einsum("ij,ij->i", points, points @ gram / 2 + self._slope)
-        return self.solve(np.flatnonzero(points[values.argmin()]))
+        gradients = points @ gram + self._slope
+        values = np.einsum("ij,ij->i", points, gradients + self._slope) / 2
+        lowest = np.where(uppers > 0, gradients, np.inf).min(axis=1)
+        gaps = np.einsum("ij,ij->i", points, gradients) - lowest
+        best = self.solve(np.flatnonzero(points[values.argmin()]))
+        assert best is not None
+        # Gram matrices lose digits, so only differences are taken from them.
+        value = self.model.objective(best.point)
+        bound = value + total * float((values - gaps).min() - values.min())
+        return replace(best, history=[value], bound=bound)
 
     def solve(self, support: Array, min_weight: float | None = None) -> Outcome | None:
         model, domain = self.model, replace(self.model.domain, dim=support.size)
@@ -106,9 +113,11 @@ class QuadraticSupports:
                     weights, prices = own.point, lambda: own.duals
                 else:
                     solver = ActiveSet(loss, domain, limits)
-                    weights = solver.minimize(slope, Options())[0]
+                    weights = solver.minimize(slope, self._options)[0]
                     prices = partial(_multipliers, solver, gram @ weights + slope)
-            except NoSolution:
+            except NoSolution as failure:
+                if failure.status != INFEASIBLE:
+                    raise
                 return None
         x = np.bincount(support, weights, self._slope.size)
         value = self._at_zero + weights @ (gram @ weights / 2 + slope)
@@ -132,6 +141,8 @@ class QuadraticSupports:
         if np.count_nonzero(x) > 500:
             x = np.where((x >= np.sort(x)[-max(500, self.k)]) | (limits.lower > 0), x, 0.0)
         while True:
+            if self._options.expired:
+                return x
             support = np.flatnonzero(x)
             free = support[limits.lower[support] == 0]
             free, extra = free[np.argsort(x[free], kind="stable")], support.size - self.k
@@ -295,15 +306,18 @@ def feasible_weights(model: Model, k: int, options: Options) -> Array:
         ]
     )
     lower = np.concatenate([form.rhs, np.full(2 * dim + 1, -np.inf)])
-    found = scipy.optimize.milp(
-        np.zeros(size + dim),
-        integrality=np.arange(size + dim) >= size,
-        bounds=(np.append(form.lower, np.zeros(dim)), np.append(form.upper, np.ones(dim))),
-        constraints=(rows, lower, np.concatenate([form.rhs, -base, base, [k]])),
-        options={"time_limit": float(np.clip(options.time_left, 1, 30))},
+    programme = highs.Programme(
+        cost=np.zeros(size + dim),
+        rows=rows,
+        row_lower=lower,
+        row_upper=np.concatenate([form.rhs, -base, base, [k]]),
+        lower=np.append(form.lower, np.zeros(dim)),
+        upper=np.append(form.upper, np.ones(dim)),
+        is_integer=np.arange(size + dim) >= size,
     )
-    if found.status == 2:
-        raise NoSolution(
-            INFEASIBLE, f"No point with at most {k} nonzeros meets the other constraints."
-        )
-    return np.zeros(dim) if found.x is None else np.rint(found.x[size:])
+    solver = highs.run(programme, highs.feasibility_settings(options), options)
+    if highs.is_infeasible(solver):
+        message = f"No point with at most {k} nonzeros meets the other constraints."
+        raise NoSolution(INFEASIBLE, message, is_proved=True)
+    found = solver.getSolution()
+    return np.rint(found.col_value[size:]) if found.value_valid else np.zeros(dim)

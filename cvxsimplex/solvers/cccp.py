@@ -1,9 +1,10 @@
 """The concave-convex procedure: the one outer loop of every route."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.parallel import run_jobs
-from cvxsimplex.core.result import USER_LIMIT, Outcome
+from cvxsimplex.core.result import DIVERGED, USER_LIMIT, Outcome
+
+_MARGIN = 10  # times a step's noise: a gain that rounding cannot explain
 
 
 def _norm(x: Array) -> float:
@@ -55,7 +58,7 @@ class Step:
         radius, growth = 0.01 * (_norm(x) or 1.0), 0.0
         for _ in range(8):
             trial = self.solve(x + shift * (radius / _norm(shift)))
-            if trial.value < stationary.value - 10 * self.noise:
+            if trial.value < stationary.value - _MARGIN * self.noise:
                 return trial.point
             shift, before = trial.point - x, growth
             growth = float(_norm(shift) / radius)
@@ -82,16 +85,23 @@ def run(
     step = step or make_step()
     best = descend(step, start, options)
     best = step.finish(best) if finish else best
-    if options.starts > 1 and not best.certified and not step.is_convex:
-        restart = partial(_restart, make_step, options)
-        label = "starts" if options.verbose else None
-        hints = {} if step.is_portable else {"require": "sharedmem"}
-        for other in run_jobs(restart, range(1, options.starts), options.n_jobs, label, **hints):
-            if other is None or other.status == USER_LIMIT and options.expired:
-                best = replace(best, status=USER_LIMIT)
-            if other is not None and other.value < best.value - step.noise:
-                best = other
-    return best
+    if options.starts == 1 or step.is_convex or not best.can_improve(_MARGIN * step.noise):
+        return best
+    restart = partial(_restart, make_step, options)
+    label = "starts" if options.verbose else None
+    hints = {} if step.is_portable else {"require": "sharedmem"}
+    numbers = range(1, options.starts)
+    bound = best.bound
+    for other in run_jobs(
+        restart, numbers, options.n_jobs, label, lambda _: not options.expired, **hints
+    ):
+        if other is not None and other.value < best.value - step.noise:
+            best = other
+    return replace(
+        best,
+        bound=bound if best.bound is None else best.bound,
+        status=USER_LIMIT if options.expired else best.status,
+    )
 
 
 def _restart(make_step: Callable[[], Step], options: Options, number: int) -> Outcome | None:
@@ -108,20 +118,44 @@ def _restart(make_step: Callable[[], Step], options: Options, number: int) -> Ou
 
 def descend(step: Step, start: Array | None, options: Options) -> Outcome:
     """Repeat the convex step until the point stops moving and no way down is left."""
-    at, best = start, step.solve(start)
-    trial, history, trail = best, [best.value], _Trail()
+    first = best = step.solve(start)
+    history = [first.value]
+    if step.is_convex:
+        return replace(best, history=history)
+    is_stationary = False
+    try:
+        for best in _iterates(step, start, first, options):
+            history.append(best.value)
+        is_stationary = not options.expired
+    except _Unfinished:
+        pass
+    except NoSolution as failure:
+        if failure.status != USER_LIMIT:
+            raise
+    return replace(best, history=history, status=best.status if is_stationary else USER_LIMIT)
+
+
+class _Unfinished(Exception):
+    """Another step is due, but `max_iter` or `time_limit` forbids it."""
+
+
+def _iterates(step: Step, at: Array | None, best: Outcome, options: Options) -> Iterator[Outcome]:
+    """The best point after each further step, given the first step and where it was linearised."""
+    trial, trail = best, _Trail()
     horizon = 1e12 * (_norm(best.point) + 1)
     flat_steps, escaped = 0, False
-    while not step.is_convex:
+    for n_steps in count(1):
+        if options.expired:
+            raise _Unfinished
         way_out = None
         if flat_steps >= 2 or at is not None and _norm(trial.point - at) <= options.tol * _norm(at):
             if not (escaped and flat_steps):
-                way_out = step.escape(best, options.seed + len(history))
+                way_out = step.escape(best, options.seed + n_steps)
             if way_out is None:
-                break
+                return
             trail = _Trail()
-        if len(history) >= options.max_iter or options.expired:
-            return replace(best, history=history, status=USER_LIMIT)
+        if n_steps >= options.max_iter:
+            raise _Unfinished
 
         escaped = way_out is not None
         at = way_out if escaped else step.shortcut()
@@ -131,15 +165,12 @@ def descend(step: Step, start: Array | None, options: Options) -> Outcome:
             at, trail = best.point, _Trail()
             trial = step.solve(at)
         trail.add(at, trial.point)
-        flat_steps = flat_steps + 1 if trial.value >= history[-1] - step.noise else 0
-        if trial.value <= history[-1] + step.noise:
+        flat_steps = flat_steps + 1 if trial.value >= best.value - step.noise else 0
+        if trial.value <= best.value + step.noise:
             best = trial
-        history.append(min(best.value, history[-1]))
+        yield best
         if _norm(best.point) > horizon:
-            raise NoSolution("unbounded_inaccurate", "The iterates grow without limit.")
-    return replace(
-        best, history=history, status=USER_LIMIT if trial.status == USER_LIMIT else best.status
-    )
+            raise NoSolution(DIVERGED, "The iterates grow without limit.")
 
 
 class _Trail:

@@ -71,6 +71,8 @@ class DantzigStep(PolytopeStep):
             try:
                 outcome = super().minimize(slope)
             except NoSolution as failure:
+                if failure.status == USER_LIMIT:
+                    raise
                 raise self._empty(failure) from None
             self._last = outcome.point
             violated = rows.violated(outcome.point, radius, self._chosen)
@@ -83,23 +85,34 @@ class DantzigStep(PolytopeStep):
                 and not self.model.limits
             ):
                 return Outcome(rows.fit, self.model.objective(rows.fit), USER_LIMIT)
+            self.options.require_time()
             self._restrict(np.append(self._chosen, violated), outcome.point)
 
     def _multipliers(self, of_limits: Any, chosen: Array | None, gradient: Array) -> Any:
         found, gap = of_limits(gradient)
+        return self._with_ball(found, chosen), gap
+
+    def _with_ball(self, found: Multipliers, chosen: Array | None) -> Multipliers:
+        """Move the multipliers of the rows `chosen`, or of the row space, to the ball."""
         own = 0 if self.model.limits is None else len(self.model.limits.rows)
         if chosen is None:
             basis, curvatures = self.rows.row_space
             ball = (found.rows[own:] / curvatures) @ basis
         else:
-            ball = np.bincount(chosen, found.rows[own:], gradient.size)
-        return Multipliers(found.total, found.reduced, found.rows[:own], ball), gap
+            ball = np.bincount(chosen, found.rows[own:], found.reduced.size)
+        return Multipliers(found.total, found.reduced, found.rows[:own], ball)
 
     def _empty(self, failure: NoSolution | None = None) -> NoSolution:
-        least, radius = self.rows.least_radius, self.ball.radius
+        (least, ball), radius = self.rows.least_radius, self.ball.radius
         if least < radius and failure is not None:
+            if failure.certificate is not None:
+                chosen = None if self._is_exact else self._chosen
+                failure.certificate = self._with_ball(failure.certificate, chosen)
             return failure
-        return EmptyDantzigSet(radius, least)
+        slope = self.rows.risk.gradient(ball) - self.rows.risk.gradient(0 * ball)
+        unused = np.zeros(0 if self.model.limits is None else len(self.model.limits.rows))
+        certificate = Multipliers(-slope.min(), slope - slope.min(), unused, ball)
+        return EmptyDantzigSet(radius, least, certificate=certificate)
 
 
 class GradientRows:
@@ -107,7 +120,8 @@ class GradientRows:
 
     def __init__(self, risk: Quadratic, domain: SimplexDomain, options: Options) -> None:
         self.risk, self.domain, self._options = risk, domain, options
-        self.fit = ActiveSet(risk, domain, None).minimize(risk.linear, Options())[0]
+        self.fit = ActiveSet(risk, domain, None).minimize(risk.linear, options.with_grace())[0]
+        options.require_time()
         self._offset = risk.gradient(np.zeros(domain.dim))
         norms = np.sqrt(hessian.diagonal(risk, domain.dim))
         self.rounding = 1e-13 * (np.abs(self._offset).max() + norms.max() * (norms @ self.fit))
@@ -149,14 +163,14 @@ class GradientRows:
         return basis.T[kept], curvatures[kept]
 
     @cached_property
-    def least_radius(self) -> float:
-        """min ‖∇risk‖∞ over the simplex, as a linear programme.
+    def least_radius(self) -> tuple[float, Array]:
+        """min ‖∇risk‖∞ over the simplex, as a linear programme, and its rows' multipliers.
 
         Two more entries, t and its complement, sum to one: the radius is t times an upper bound.
         """
         dim, total, most = self.domain.dim, self.domain.total, self.radius_at(self.fit)
         if most <= 1e3 * self.rounding:
-            return 0.0
+            return 0.0, np.zeros(dim)
         pair = np.append(np.zeros(dim), [1.0, 1.0])[None]
         base = Limits.none(dim + 2).with_rows(pair, np.array([total]), np.array([total]))
         chosen, z = self.first_rows(), np.append(self.fit, [total, 0.0])
@@ -169,10 +183,14 @@ class GradientRows:
             )
             limits = base.with_rows(rows, np.full(chosen.size, -np.inf), -signs * offset)
             solver = ActiveSet(Quadratic(), SimplexDomain(dim + 2, 2 * total), limits, z)
-            z, _ = solver.minimize(1.0 * (np.arange(dim + 2) == dim), self._options)
+            cost = 1.0 * (np.arange(dim + 2) == dim)
+            z, _ = solver.minimize(cost, self._options.with_grace())
+            self._options.require_time()
             radius = most * z[dim] / total
             violated = self.violated(z[:dim], radius * (1 + 1e-9), chosen[:0])
-            if not violated.size or self._options.expired:
-                return self.radius_at(z[:dim])
+            if not violated.size:
+                prices = solver.form.multipliers(*solver.state(), cost)[0].rows[1:]
+                ball = np.bincount(chosen, signs * prices, dim)
+                return self.radius_at(z[:dim]), ball / (np.abs(ball).sum() or 1.0)
             chosen = np.append(chosen, violated)
             signs = np.append(signs, np.sign(self.risk.gradient(z[:dim])[violated]))

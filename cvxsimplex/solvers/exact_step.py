@@ -15,6 +15,7 @@ from cvxsimplex.solvers.active_set import ActiveSet
 from cvxsimplex.solvers.model_step import ModelStep
 
 _MAX_PROOF_DIM = 2000  # curvature proofs form the whole Hessian
+_CONVEX, _CONCAVE = "convex", "concave"
 
 
 class ExactStep(ModelStep):
@@ -54,7 +55,9 @@ class ExactStep(ModelStep):
         weight = self.model.squares_weight
         if weight is None:
             return None
-        limit = self._solver.descend_face(self.model.loss.linear, weight, leave_saddles=False)
+        limit = self._solver.descend_face(
+            self.model.loss.linear, weight, self.options, leave_saddles=False
+        )
         self._convex_face = limit
         return limit
 
@@ -64,14 +67,13 @@ class ExactStep(ModelStep):
             return super().escape(stationary, seed)
         to_beat = stationary.value - 10 * self.noise
         if self._convex_face is None or stationary.point[self._convex_face == 0].any():
-            x = solver.descend_face(model.loss.linear, weight, leave_saddles=True)
+            x = solver.descend_face(model.loss.linear, weight, self.options, leave_saddles=True)
             if x is not None and self._objective(x) < to_beat:
                 return x
         if model.is_plain:
-            total = model.domain.total
-            values = solver.vertex_values(model.loss.linear - total * weight)
-            if values.min() + solver.value_at_zero + model.loss.constant < to_beat:
-                return total * (np.arange(values.size) == values.argmin())
+            values = self._vertex_values(weight)
+            if values.min() < to_beat:
+                return model.domain.total * (np.arange(values.size) == values.argmin())
         return None
 
     def finish(self, outcome: Outcome) -> Outcome:
@@ -85,31 +87,42 @@ class ExactStep(ModelStep):
         weight = model.squares_weight
         if weight is None:
             return outcome
-        converged = outcome.status == OPTIMAL
-        if self.is_convex or converged and self._is_global(x, weight):
-            return replace(outcome, bound=value - gap, certified=converged)
+        if self.is_convex:
+            return replace(outcome, bound=value - gap)
+        curvature = self._curvature(x, weight) if outcome.status == OPTIMAL else None
+        if curvature == _CONVEX:
+            return replace(outcome, bound=value - gap)
+        if curvature == _CONCAVE:
+            return replace(outcome, bound=self._vertex_values(weight).min())
         return self.with_bound(outcome, gap)
 
-    def _is_global(self, x: Array, weight: Array | float) -> bool:
-        """Whether the objective is convex on the plane, or concave on every edge with x a vertex.
+    def _vertex_values(self, weight: Array | float) -> Array:
+        loss, solver = self.model.loss, self._solver
+        values = solver.vertex_values(loss.linear - self.model.domain.total * weight)
+        return values + solver.value_at_zero + loss.constant
 
-        In the second case some vertex is optimal, and `escape` has compared them all.
+    def _curvature(self, x: Array, weight: Array | float) -> str | None:
+        """Whether the objective is convex on the simplex's plane, or concave on all its edges.
+
+        In the second case some vertex is optimal; it is looked for only where x is a vertex.
         """
         dim, loss = x.size, self._solver.loss
         weights = np.broadcast_to(weight, dim)
         at_vertex = self.model.is_plain and np.count_nonzero(x) == 1
-        if dim == 1 or at_vertex and (self._solver.diagonal <= weights).all():
-            return True
+        if dim == 1:
+            return _CONVEX
+        if at_vertex and (self._solver.diagonal <= weights).all():
+            return _CONCAVE
         may_be_convex = hessian.largest_rank(self.model.loss) >= np.count_nonzero(weights) - 1
         if dim > _MAX_PROOF_DIM or not (at_vertex or may_be_convex):
-            return False
+            return None
         curvature = hessian.whole(loss, dim) - np.diag(2 * weights)
         along_edges = curvature.diagonal() + curvature.diagonal()[:, None] - 2 * curvature
         if at_vertex and along_edges.max() <= 0:
-            return True
+            return _CONCAVE
         sizes = self._solver.diagonal + 2 * weights
         pivot = sizes.argmin()
         on_plane = (
             curvature - curvature[pivot] - curvature[pivot, :, None] + curvature[pivot, pivot]
         )
-        return may_be_convex and is_semidefinite(on_plane, 1e-5 * sizes)
+        return _CONVEX if may_be_convex and is_semidefinite(on_plane, 1e-5 * sizes) else None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxsimplex.core.domains import onto_simplex
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.path import Path
@@ -99,7 +100,7 @@ class Recipe:
             return self._fit_within_limit(problem, self.max_size)
         path = self.path(problem, self.values)
         if not path.sizes.any():
-            raise ValueError("The Dantzig set is empty for every lam given; raise lam.")
+            raise InputError("The Dantzig set is empty for every lam given; raise lam.")
         fits, risks = list(path.solutions), path.objectives
         if self.method != "auto":
             fits = selection.refits(problem, path)
@@ -108,7 +109,7 @@ class Recipe:
         scores = selection.criterion(problem, risks, path.sizes, sigma)
         allowed = (path.sizes > 0) & (path.sizes <= (self.max_size or np.inf))
         if not allowed.any():
-            raise ValueError(
+            raise InputError(
                 f"method={self.method!r} gives nothing of size {self.max_size} or less; "
                 "use method='auto' or 'iht' with that limit."
             )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cvxsimplex.core.domains import inner
-from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
+from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution, OutOfTime
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.limits import Multipliers
 from cvxsimplex.core.model import Model
@@ -206,8 +206,10 @@ class GradientStep(ModelStep):
             return
         ball = self._conditions[-1] if self.model.ball is not None else None
         if self._separate() > 0:
+            certificate = self._farkas()
             if len(self._conditions) > 1 or not isinstance(ball, side.Ball):
-                raise NoSolution(INFEASIBLE, "No point meets all the constraints.")
+                message = "No point meets all the constraints."
+                raise NoSolution(INFEASIBLE, message, certificate=certificate)
             asked = ball.radius
             for _ in range(40):  # Newton's method, from below
                 gain = self._separate() / (ball.nuclear(ball.price_at(self._x, 1.0)) or 1.0)
@@ -216,7 +218,7 @@ class GradientStep(ModelStep):
                     break
             least = np.abs(self.model.domain.decompose(ball.image(self._x))[0]).max()
             ball.radius = asked
-            raise EmptyDantzigSet(asked, least)
+            raise EmptyDantzigSet(asked, least, certificate=certificate)
         self._is_feasible = True
 
     def _separate(self) -> float:
@@ -239,41 +241,45 @@ class GradientStep(ModelStep):
         if now.value <= (10 * _FEASIBLE * total) ** 2:
             return 0.0
         if self.options.expired:
-            raise NoSolution(USER_LIMIT, "Time ran out before a feasible point was found.")
+            raise OutOfTime
         return side.separation(
             conditions, self._x, [own.price_at(self._x, 1.0) for own in conditions]
         )
 
-    def finish(self, outcome: Outcome) -> Outcome:
-        (prices, gap), x, model = outcome.duals, outcome.point, self.model
-        gradient = self._whole(x)[1]
-        for condition, price in zip(self._conditions, prices):
-            gradient = gradient + condition.pull_back(price)
-        level = inner(gradient, x) / model.domain.total
+    def _multipliers(self, gradient: Array, level: float, prices: list[Array]) -> Multipliers:
+        """From the Lagrangian's gradient, the trace's share of it, and the conditions' prices."""
+        model = self.model
         reduced = gradient - level * model.domain.centre() * (model.domain.dim / model.domain.total)
         ball = prices[-1] if model.ball is not None else None
         weighted = [own.weights * price for own, price in zip(self._conditions, prices)]
         rows = np.concatenate([[], *weighted[: len(model.equalities)]])
-        outcome = replace(outcome, duals=Multipliers(-level, reduced, rows, ball))
-        if outcome.status != OPTIMAL or not np.isfinite(gap):
+        return Multipliers(-level, reduced, rows, ball)
+
+    def _farkas(self) -> Multipliers:
+        """The residuals at the least violation, as multipliers that contradict each other."""
+        domain = self.model.domain
+        prices = [own.price_at(self._x, 1.0) for own in self._conditions]
+        slope = side.pulled_back(self._conditions, prices)
+        return self._multipliers(slope, domain.lowest(slope) / domain.total, prices)
+
+    def finish(self, outcome: Outcome) -> Outcome:
+        (prices, gap), x, model = outcome.duals, outcome.point, self.model
+        gradient = self._whole(x)[1] + side.pulled_back(self._conditions, prices)
+        level = inner(gradient, x) / model.domain.total
+        outcome = replace(outcome, duals=self._multipliers(gradient, level, prices))
+        if self._project.max_size is not None:
             return outcome
-        gap = max(gap, 0.0) + self.noise * bool(self._conditions)
+        if not (self.is_convex and model.is_plain and outcome.status == OPTIMAL):
+            # The steps' own gap was taken at other multipliers, or at another tangent.
+            gap = level * model.domain.total - model.domain.lowest(gradient)
+            gap -= side.slackness(self._conditions, x, prices)
         if self.is_convex:
-            return replace(outcome, bound=outcome.value - gap, certified=True)
-        if (
-            model.is_plain
-            and model.loss.is_linear
-            and np.ndim(weight := model.squares_weight) == 0
-            and weight
-        ):
+            return replace(outcome, bound=outcome.value - gap)
+        weight = model.squares_weight
+        if model.is_plain and model.loss.is_linear and np.ndim(weight) == 0 and weight:
             # Both terms are least at the same vertex.
-            best = (
-                model.domain.lowest(model.loss.gradient(x))
-                + model.loss.constant
-                - weight * model.domain.total**2
-            )
-            closed = outcome.value - best <= self.noise
-            return replace(outcome, bound=best, certified=closed)
+            linear = model.domain.lowest(model.loss.gradient(x)) + model.loss.constant
+            return replace(outcome, bound=linear - weight * model.domain.total**2)
         return self.with_bound(outcome, gap)
 
 

@@ -51,8 +51,11 @@ class Reciprocal:
             return np.inf
         return f + (self.a / t if self.a else 0.0) - self.b * t
 
-    def solve(self, price: float, cutoff: float = np.inf) -> tuple[Outcome, float] | None:
-        """The minimiser and its multiplier; None once the minimum is proved to reach `cutoff`."""
+    def solve(self, price: float, cutoff: float = np.inf) -> tuple[Outcome, float]:
+        """The minimiser, with its dual bound, and the multiplier.
+
+        Once that bound reaches `cutoff` the search ends, and the value is infinite.
+        """
         low = high = None
         for attempt in range(100):
             outcome = self.step.minimize(-price * self.direction)
@@ -60,7 +63,7 @@ class Reciprocal:
             bound = outcome.value - price * probe.t + float(self.least_cost(price))
             noise = 10 * self.step.noise + 1e-14 * abs(bound)
             if bound >= cutoff - noise and outcome.status == OPTIMAL:
-                return None
+                return replace(outcome, value=np.inf, bound=bound), price
             value = self._total(outcome.value, probe.t)
             if value <= bound + 0.01 * noise or self.a == 0 or outcome.status != OPTIMAL:
                 break
@@ -81,7 +84,8 @@ class Reciprocal:
             price = (
                 np.clip(chord, low.price, high.price) if attempt % 2 else self._secant(low, high)
             )
-        return replace(outcome, value=value), price
+        proved = bound if outcome.status == OPTIMAL else None
+        return replace(outcome, value=value, bound=proved), price
 
     def _secant(self, low: _Probe, high: _Probe) -> float:
         """The multiplier, if t were linear in it between the probes; it is piecewise linear."""
@@ -108,22 +112,27 @@ def minimize_peak(model: Model, step: ExactStep) -> Outcome:
     bounds = plain.value + problem.least_cost(reduced)
     best = replace(plain, value=model.objective(plain.point))
     peak, price = plain.point.argmax(), b + a / plain.point.max() ** 2
-    history, status = [], OPTIMAL
+    history, status = [], plain.status
     for j in np.lexsort((reduced, -plain.point)):
-        if bounds[j] >= best.value - 10 * step.noise:
-            continue
-        found = replace(problem, direction=1.0 * (np.arange(dim) == j)).solve(price, best.value)
-        if found is not None and found[0].value < best.value:
-            (best, price), peak = found, j
-            history.append(best.value)
         if step.options.expired:
             status = USER_LIMIT
             break
+        if bounds[j] >= best.value - 10 * step.noise:
+            continue
+        at_j = replace(problem, direction=1.0 * (np.arange(dim) == j))
+        found, its_price = at_j.solve(price, best.value)
+        if found.bound is None:
+            status = USER_LIMIT
+        else:
+            bounds[j] = max(bounds[j], found.bound)
+        if found.value < best.value:
+            best, price, peak = found, its_price, j
+            history.append(best.value)
     gradient = model.loss.gradient(best.point) - price * (np.arange(dim) == peak)
-    value, proved = model.objective(best.point), status == OPTIMAL
-    bound = value - 10 * step.noise if proved else float(bounds.min())
+    value = model.objective(best.point)
+    bound = float(bounds.min()) if plain.status == OPTIMAL else None
     duals = best.duals and best.duals(gradient)[0]
-    return Outcome(best.point, value, status, history or [value], bound, proved, duals)
+    return Outcome(best.point, value, status, history or [value], bound, duals)
 
 
 class InverseSquaresStep(Step):
@@ -139,12 +148,11 @@ class InverseSquaresStep(Step):
             outcome = self._convex.minimize(0.0)
         else:
             weight, squares = self.model.inverse_squares, at @ at
-            found = Reciprocal(self._convex, 2 * at, -squares, weight).solve(weight / squares**2)
-            assert found is not None
-            outcome = found[0]
+            majorant = Reciprocal(self._convex, 2 * at, -squares, weight)
+            outcome, _ = majorant.solve(weight / squares**2)
         value = self.model.objective(outcome.point)
         self.noise = 10 * self._convex.noise + 1e-14 * abs(value)
-        return replace(outcome, value=value)
+        return replace(outcome, value=value, bound=None)  # the majorant's is none of ours
 
     def random_point(self, rng: np.random.Generator) -> Array:
         return self._convex.minimize(-self._tilt * self.model.domain.random_point(rng)).point

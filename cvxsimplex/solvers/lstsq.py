@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cvxsimplex.core.domains import SimplexDomain
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import (
     Array,
     Matrix,
@@ -14,8 +15,8 @@ from cvxsimplex.core.inputs import (
     dense,
     is_finite,
     require_finite,
-    require_memory,
 )
+from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.operators import Design
 from cvxsimplex.core.options import Options
@@ -36,7 +37,7 @@ def one_target(X: Matrix, penalty: float, max_size: int | None, y: Array) -> Arr
     if not np.isfinite(design.squared_norms).all():
         require_finite("X", X)
     if design.squared_norms.max() < 1e-280 and abs(X).max() > 0:
-        raise ValueError("The squares of X underflow; multiply the data by a constant.")
+        raise InputError("The squares of X underflow; multiply the data by a constant.")
     penalties = (NegativeSquares(penalty),) if penalty else ()
     model = Model(mean_squares(design, y), SimplexDomain(X.shape[1]), penalties, max_size=max_size)
     return NativeSolver(Options()).solve(model, finish=False).point
@@ -60,12 +61,12 @@ def many_targets(
     length = max(1, min(batch.chunk_length, 2**21 // n))
     chunks = [(start, Y[:, start : start + length]) for start in range(0, count, length)]
     job = partial(_solve_chunk, batch, -X, centre, options)
-    return solve_in_chunks(batch, job, chunks, (count, p), options).T
+    return solve_in_chunks(batch, job, chunks, (count, p), options)[0].T
 
 
 def _solve_chunk(
     batch: Batch, negated: Matrix, centre: Array | None, options: Options, chunk: Any
-) -> Array:
+) -> tuple[Array, bool]:
     Y = as_array("y", chunk[1], finite=False)
     Y = Y if centre is None else Y - centre[:, None]
     with np.errstate(invalid="ignore"):
@@ -85,4 +86,4 @@ def _one_column(solve: Any, chunk: Any) -> Array:
 def _require_finite_columns(first: int, Y: Array) -> None:
     for column in range(Y.shape[1]):
         require_finite(f"Column {first + column} of y", Y[:, column])
-    raise ValueError("The products of X and y overflow; divide the data by a constant.")
+    raise InputError("The products of X and y overflow; divide the data by a constant.")

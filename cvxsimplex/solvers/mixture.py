@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.errors import LimitWarning, warn
+from cvxsimplex.core.errors import InputError, LimitWarning, warn
 from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.limits import Multipliers
 from cvxsimplex.core.model import Model
@@ -139,7 +139,7 @@ def checked_rows(L: Matrix, weights: Array, name: str) -> tuple[Matrix, Array, A
     even = L @ np.full(L.shape[1], 1 / L.shape[1])
     if not (np.isfinite(even).all() and L.min() >= 0):
         bad = np.flatnonzero(~np.isfinite(even) | (np.ravel(dense(L.min(axis=1))) < 0))[0]
-        raise ValueError(
+        raise InputError(
             f"Row {bad} of {name} has a NaN, infinite or negative entry; fix or drop it."
         )
     used = weights > 0
@@ -147,7 +147,7 @@ def checked_rows(L: Matrix, weights: Array, name: str) -> tuple[Matrix, Array, A
         return L, weights / weights.sum(), even
     largest = np.ravel(dense(L.max(axis=1)))
     if (empty := used & (largest == 0)).any():
-        raise ValueError(
+        raise InputError(
             f"Row {empty.argmax()} of {name} is all zero, so no mixture can explain it. If its "
             "likelihoods underflowed, pass their logarithms to mixture_weights with log=True."
         )
@@ -186,9 +186,7 @@ class MixtureStep(ModelStep):
             np.zeros(model.domain.dim) + (model.loss.rest.linear + model.slope(at)) * total / count
         )
         tol = self.options.tol * (1 + np.ptp(linear) * 1e-6)
-        x, converged = self._solver.minimize(
-            linear, tol if self.is_convex else tol / 100, self.options
-        )
+        x, converged = self._solver.minimize(linear, tol / 100, self.options)
         converged |= self._solver.gap <= tol
         value = model.objective(total * x)
         self.noise = 1e-13 * (count + abs(value))
@@ -204,5 +202,5 @@ class MixtureStep(ModelStep):
             outcome, duals=Multipliers(-level, np.where(x > 0, 0.0, gradient - level), np.empty(0))
         )
         if self.is_convex:
-            return replace(outcome, bound=outcome.value - gap, certified=outcome.status == OPTIMAL)
+            return replace(outcome, bound=outcome.value - gap)
         return self.with_bound(outcome, gap)

@@ -8,7 +8,7 @@ from cvxsimplex.core.domains import inner
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import OPTIMAL, Outcome
+from cvxsimplex.core.result import Outcome
 from cvxsimplex.solvers.cccp import Step
 
 
@@ -40,7 +40,4 @@ class ModelStep(Step):
         if weight is None:
             return outcome
         gap += float(np.max(weight)) * (self.model.domain.total**2 + inner(x, x))
-        closed = gap <= max(self.options.tol * abs(outcome.value), 100 * self.noise)
-        return replace(
-            outcome, bound=outcome.value - gap, certified=closed and outcome.status == OPTIMAL
-        )
+        return replace(outcome, bound=outcome.value - gap)

@@ -13,7 +13,7 @@ from cvxsimplex.core.likelihood import Likelihood
 from cvxsimplex.core.limits import Limits
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import Outcome
+from cvxsimplex.core.result import USER_LIMIT, Outcome
 from cvxsimplex.solvers import cccp
 from cvxsimplex.solvers.cardinality import QuadraticSupports
 from cvxsimplex.solvers.dantzig import DantzigStep
@@ -98,7 +98,7 @@ class NativeSolver:
         if not is_matrix:
             self.description += ", with a search over supports"
             found = self.search(model, relaxed, earlier=start)
-            return found if found.certified else bounded_by(found, relaxed, self.options)
+            return found if found.bound is not None else bounded_by(found, relaxed)
         self.description += ", with hard thresholding"
         return self._within_rank(model, size, relaxed)
 
@@ -122,7 +122,8 @@ class NativeSolver:
                 break
         if not ends:
             raise failure  # type: ignore[misc]
-        return bounded_by(min(ends, key=lambda own: own.value), relaxed, self.options)
+        best = bounded_by(min(ends, key=lambda own: own.value), relaxed)
+        return replace(best, status=USER_LIMIT) if self.options.expired else best
 
     def search(
         self, model: Model, relaxed: Outcome, effort: int = 25, earlier: Array | None = None
@@ -134,11 +135,7 @@ class NativeSolver:
         )
         solver = NativeSolver(replace(self.options, starts=1, verbose=False))
         supports = QuadraticSupports(model, size, relaxed.point, solver.solve, self.options, effort)
-        if (found := supports.enumerated()) is not None:
-            found = replace(
-                found, history=[found.value], bound=found.value - supports.noise, certified=True
-            )
-        else:
+        if (found := supports.enumerated()) is None:
             search = Search(supports, size, limits.lower > 0, self.options)
             found = search.run(relaxed.value, [] if earlier is None else [earlier])
         return replace(found, value=model.objective(found.point), duals=supports.multipliers(found))

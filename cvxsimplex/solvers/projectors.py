@@ -5,6 +5,7 @@ import scipy.linalg
 
 from cvxsimplex.core.domains import Domain, SpectraplexDomain, inner, onto_simplex
 from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.quadratic import has_cholesky_factor
 
 _MIN_DIM = 48  # under this, a dense eigendecomposition costs no more than the bookkeeping
 _SPARE = 3  # directions of weight zero that are tracked, so that the rank can grow
@@ -73,10 +74,7 @@ class Projector:
         if estimate > enough:
             return estimate
         # A Cholesky factor proves the bound at a tenth of the cost of the least eigenvalue.
-        shifted = gradient.copy()
-        np.fill_diagonal(shifted, gradient.diagonal() + (enough - height) / total)
-        factorise = scipy.linalg.get_lapack_funcs("potrf", (shifted,))
-        if factorise(shifted.T, overwrite_a=True, clean=False)[1] == 0:
+        if has_cholesky_factor(gradient, (enough - height) / total):
             return enough
         values, vectors = scipy.linalg.eigh(
             gradient, subset_by_index=(0, _SPARE), check_finite=False

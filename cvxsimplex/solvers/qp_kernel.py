@@ -69,10 +69,11 @@ def _walk(
 ) -> tuple[int, int]:  # fmt: skip
     """Take Newton steps, fixing each variable that meets a bound, to the minimum of a face.
 
-    Return the number of variables left in the factor, and the number of steps.
+    Return the number of variables left in the factor, and the number of steps. A long walk is
+    cut short, and the next round goes on with it.
     """
     steps = 0
-    while size > 0:
+    while size > 0 and 2.0 * steps * size * size < _WORK_PER_CALL:
         steps += 1
         for a in range(size - 1, -1, -1):
             entries, known, entry = factor[a, a + 1 : size], direction[a + 1 : size], forward[a]
@@ -224,12 +225,15 @@ def minimize(
                     else:
                         size += 1
                         moving |= merit[j] > 0 or shape == NEGATIVE
+                        if shape == CURVED and (size - before) * size * size > _WORK_PER_CALL:
+                            return UNFINISHED, size
                 merit[j] = 0.0
         for a in range(before + m):
             placed[free[a] if a < before else basis[a - before]] = 0.0
         if shape == CURVED and (size == before or not moving):
             before = size
-            for _ in range(1 if idle > 0 else 1 + size // (3 if size > 24 else 8)):
+            batch = min(size // (3 if size > 24 else 8), int(_WORK_PER_CALL) // (1 + size * size))
+            for _ in range(1 if idle > 0 else 1 + batch):
                 j = take_best(merit)
                 if j < 0:
                     break

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.path import Path
 from cvxsimplex.core.result import Selection
@@ -74,7 +75,7 @@ def chosen(
     path: Path, scores: Array, fits: list[Any] | None, sigma: float | None = None
 ) -> Selection:
     if not np.isfinite(scores).any():
-        raise ValueError("The path has no solution to choose from; try other values.")
+        raise InputError("The path has no solution to choose from; try other values.")
     index = int(np.where(np.isnan(scores), np.inf, scores).argmin())
     fit = None if fits is None else fits[index]
     solution = path.solutions[index] if fit is None else fit

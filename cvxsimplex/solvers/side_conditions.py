@@ -104,8 +104,17 @@ def penalty(conditions: list[Condition], weight: float, x: Array) -> tuple[float
     return value, gradient
 
 
+def pulled_back(conditions: list[Condition], prices: list[Array]) -> Any:
+    """The gradient of Σ ⟨price, image⟩."""
+    return sum(condition.pull_back(price) for condition, price in zip(conditions, prices))
+
+
+def slackness(conditions: list[Condition], x: Array, prices: list[Array]) -> float:
+    """Σ ⟨price, image(x)⟩ − support(price), which is at most zero wherever x is feasible."""
+    return sum(inner(y, own.image(x)) - own.support(y) for own, y in zip(conditions, prices))
+
+
 def separation(conditions: list[Condition], x: Array, prices: list[Array]) -> float:
-    """min over the domain of Σ ⟨price, image⟩ − support. If it is positive, nothing is feasible."""
-    slope = sum(condition.pull_back(price) for condition, price in zip(conditions, prices))
-    height = sum(inner(y, own.image(x)) - own.support(y) for own, y in zip(conditions, prices))
-    return height + conditions[0].domain.lowest(slope) - inner(slope, x)
+    """The least `slackness` over the domain. If it is positive, nothing is feasible."""
+    slope = pulled_back(conditions, prices)
+    return slackness(conditions, x, prices) + conditions[0].domain.lowest(slope) - inner(slope, x)

@@ -5,6 +5,7 @@ import numpy as np
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.limits import Limits, Multipliers
+from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import INFEASIBLE
 from cvxsimplex.solvers import qp_kernel
 
@@ -25,12 +26,12 @@ class StandardForm:
         self.n_slacks = slacks = len(limits.rows)
         self.owner = np.arange(dim)
         if not np.isfinite(self.base).all():
-            raise NoSolution(INFEASIBLE, _explain_bounds(limits, total))
+            raise NoSolution(INFEASIBLE, "An infinite limit is on the wrong side.", is_proved=True)
         width, rows, used = limits.upper - self.base, limits.rows, limits.rows @ self.base
         self.cost: Array | float = 0.0
         spare = total - self.base.sum()
         if min(width.min(), spare, width.sum() - spare) < -1e-13 * total:
-            raise NoSolution(INFEASIBLE, _explain_bounds(limits, total))
+            raise _bounds_conflict(limits, total)
         width = np.maximum(width, 0.0)
 
         if not (limits.holdings is None or limits.trade_rows is None or limits.trade_cost is None):
@@ -68,7 +69,9 @@ class StandardForm:
         segments = gradient if self.owner.size == self.dim else gradient[self.owner]
         return np.concatenate([np.zeros(self.n_slacks), (segments + self.cost) * self.unit])
 
-    def feasible_vertex(self, merit: Array, near: Array | None) -> tuple[Array, Array]:
+    def feasible_vertex(
+        self, merit: Array, near: Array | None, options: Options
+    ) -> tuple[Array, Array]:
         """A feasible z and its basis: close to the point `near`, or on the entries of low merit."""
         slacks = self.n_slacks
         z = np.zeros(self.lower.size)
@@ -92,10 +95,10 @@ class StandardForm:
         basis = np.append(slacks + roomiest, np.arange(slacks))
         z[:slacks] = self.rows[1:, slacks:] @ segments
         if slacks:
-            self._remove_violations(z, basis)
+            self._remove_violations(z, basis, options)
         return z, basis
 
-    def _remove_violations(self, z: Array, basis: Array) -> None:
+    def _remove_violations(self, z: Array, basis: Array, options: Options) -> None:
         """Phase one: push each violated slack towards its range, and keep it there once in."""
         k, slacks = z.size, self.n_slacks
         scratch = np.empty((qp_kernel.SPARE_ROWS + basis.size, k + 1))
@@ -107,18 +110,26 @@ class StandardForm:
                 np.clip(z, self.lower, self.upper, out=z)
                 return
             if count == n_violated:
-                raise NoSolution(INFEASIBLE, self._explain_rows(low[:slacks], high[:slacks], z))
+                message = self._explain_rows(low[:slacks], high[:slacks], z)
+                certificate = self._farkas(basis, high - low.astype(float))
+                raise NoSolution(INFEASIBLE, message, certificate=certificate)
             n_violated = count
             lower = np.where(low, -np.inf, np.where(high, self.upper, self.lower))
             upper = np.where(high, np.inf, np.where(low, self.lower, self.upper))
             np.clip(z, lower, upper, out=z)
             status = qp_kernel.UNFINISHED
             while status == qp_kernel.UNFINISHED:
+                options.require_time()
                 status, _ = qp_kernel.minimize(
                     np.zeros((1, 1)), np.zeros(k), high - low.astype(float), self.rows, self.rhs,
                     lower, upper, z, basis, np.empty(k, dtype=np.intp), 0,
                     np.empty((min(k, 2 * basis.size + 2),) * 2), scratch, False,
                 )  # fmt: skip
+
+    def _farkas(self, basis: Array, cost: Array) -> Multipliers:
+        """The multipliers at the minimum of phase one, which prove that nothing is feasible."""
+        prices = np.linalg.solve(self.rows[:, basis].T, cost[basis])
+        return self._in_users_terms(prices, -prices @ self.rows)
 
     def _explain_rows(self, low: Array, high: Array, z: Array) -> str:
         if np.count_nonzero(low | high) > 1:
@@ -133,25 +144,37 @@ class StandardForm:
 
     def multipliers(self, z: Array, basis: Array, gradient: Array) -> tuple[Multipliers, float]:
         """The multipliers at a solution z with this gradient in x, and their duality gap."""
-        slacks, slope = self.n_slacks, self.slope(gradient)
+        slope = self.slope(gradient)
         prices = np.linalg.solve(self.rows[:, basis].T, slope[basis])
         reduced = slope - prices @ self.rows
         held = np.where(reduced > 0, z == self.lower, z == self.upper)
         # Every variable lies within rhs[0] of zero, which limits what rounding can hide.
         gap = float(np.abs(reduced[~held]).sum() * 2 * self.rhs[0])
-        reduced = np.where(held, reduced, 0.0) / self.unit
+        return self._in_users_terms(prices, np.where(held, reduced, 0.0)), gap
 
+    def _in_users_terms(self, prices: Array, reduced: Array) -> Multipliers:
+        slacks, reduced = self.n_slacks, reduced / self.unit
         first = reduced[slacks : slacks + self.dim]
         last = first.copy()
         last[self.owner[self.dim :]] = reduced[slacks + self.dim :]
         at_bounds = np.maximum(first, 0.0) + np.minimum(last, 0.0)
         rows = -reduced[:slacks] / self.row_scale
-        return Multipliers(-prices[0] / self.unit, at_bounds, rows), gap
+        return Multipliers(-prices[0] / self.unit, at_bounds, rows)
 
 
-def _explain_bounds(limits: Limits, total: float) -> str:
+def _bounds_conflict(limits: Limits, total: float) -> NoSolution:
     if (crossed := np.flatnonzero(limits.lower > limits.upper)).size:
-        return f"The lower bound of entry {crossed[0]} is above its upper bound."
+        message = f"The lower bound of entry {crossed[0]} is above its upper bound."
+        return NoSolution(INFEASIBLE, message)
     if limits.lower.sum() > total:
-        return f"The lower bounds sum to {limits.lower.sum():.12g}, above the total {total:.12g}."
-    return f"The upper bounds sum to {limits.upper.sum():.12g}, under the total {total:.12g}."
+        sign = 1.0
+        message = (
+            f"The lower bounds sum to {limits.lower.sum():.12g}, above the total {total:.12g}."
+        )
+    else:
+        sign = -1.0
+        message = (
+            f"The upper bounds sum to {limits.upper.sum():.12g}, under the total {total:.12g}."
+        )
+    certificate = Multipliers(sign, np.full(limits.lower.size, sign), np.zeros(len(limits.rows)))
+    return NoSolution(INFEASIBLE, message, certificate=certificate)

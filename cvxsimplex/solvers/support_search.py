@@ -46,32 +46,42 @@ class Search:
         self.best: tuple[Array, Outcome] | None = None
 
     def run(self, bound: float, more_starts: Iterable[Array] = ()) -> Outcome:
+        options = self._options
+        try:
+            self._search(bound, more_starts)
+        except NoSolution as failure:
+            if failure.status != USER_LIMIT:
+                raise
+        if self.best is None:
+            message = f"No feasible point with {self._k} nonzeros was found."
+            raise NoSolution(USER_LIMIT if options.expired else NOT_FOUND, message)
+        outcome = self.best[1]
+        outcome.history, outcome.status = self.history, USER_LIMIT if options.expired else OPTIMAL
+        return outcome
+
+    def _search(self, bound: float, more_starts: Iterable[Array]) -> None:
         supports, options = self._supports, self._options
-
-        def is_over() -> bool:
-            proved = self.best is not None and self.best[1].value <= bound + supports.noise
-            return proved or options.expired and self.best is not None
-
         for weights in chain(more_starts, supports.starts()):
             self._descend(self._largest(weights))
-            if is_over():
+            if self._is_over(bound):
                 break
         if self.best is None:
-            raise NoSolution(NOT_FOUND, f"No feasible point with {self._k} nonzeros was found.")
+            return
         rng, (support, current) = np.random.default_rng(options.seed), self.best
         idle = 0
-        while idle < supports.effort * options.starts and not is_over():
+        while idle < supports.effort * options.starts and not self._is_over(bound):
             record = self.best[1].value
             found = self._descend(self._disturbed(support, current, rng))
             idle = 0 if self.best[1].value < record else idle + 1
             # Going on from a slightly worse minimum covers more ground than going back each time.
-            if found is not None and found[1].value <= record + 0.1 * rng.random() * (
-                record - bound
-            ):
+            allowance = 0.1 * (record - bound)
+            if found is not None and found[1].value <= record + rng.random() * allowance:
                 support, current = found
-        outcome = self.best[1]
-        outcome.history, outcome.status = self.history, USER_LIMIT if options.expired else OPTIMAL
-        return outcome
+
+    def _is_over(self, bound: float) -> bool:
+        if self.best is None:
+            return False
+        return self._options.expired or self.best[1].value <= bound + self._supports.noise
 
     def _largest(self, weights: Array) -> Array:
         weights = np.where(self._required, np.inf, weights)
@@ -108,7 +118,7 @@ class Search:
             if support.tobytes() in self._visited:
                 return support, outcome
             self._visited.add(support.tobytes())
-            for neighbour in supports.neighbours(support, outcome):
+            for neighbour in () if self._options.expired else supports.neighbours(support, outcome):
                 if self._options.expired:
                     break
                 trial = self._solve(neighbour)
@@ -118,11 +128,9 @@ class Search:
         return None
 
 
-def bounded_by(found: Outcome, relaxed: Outcome, options: Options) -> Outcome:
-    """`found` with the bound of a relaxation, and certified if it meets that bound."""
-    closed = relaxed.certified and found.value - relaxed.value <= options.tol * abs(found.value)
-    history = found.history or [found.value]
-    return replace(found, bound=relaxed.bound, certified=closed, history=history)
+def bounded_by(found: Outcome, relaxed: Outcome) -> Outcome:
+    """`found` with the bound of a relaxation."""
+    return replace(found, bound=relaxed.bound, history=found.history or [found.value])
 
 
 def largest_size(k: int, min_weight: float, total: float, lower: Array, upper: Array) -> int:
@@ -141,5 +149,5 @@ def largest_size(k: int, min_weight: float, total: float, lower: Array, upper: A
     elif (most := usable[:size].sum()) * slack < total:
         cause = f"With {size} nonzeros the upper bounds sum to {most:.12g}, under {total:.12g}."
     if cause:
-        raise NoSolution(INFEASIBLE, cause)
+        raise NoSolution(INFEASIBLE, cause, is_proved=True)
     return size

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cvxsimplex.core.domains import SimplexDomain, SpectraplexDomain, inner
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, as_array, as_hermitian, require_same_rows
 from cvxsimplex.core.operators import Design, MatrixDesign, coordinates
 from cvxsimplex.core.pauli import PauliOperator, parse_labels
@@ -43,7 +44,7 @@ class TraceRegression(Regression):
             operator = MatrixDesign(coordinates(rows).reshape(len(rows), -1), dim)
         require_same_rows(rows, "y", y)
         if side != dim:
-            raise ValueError(
+            raise InputError(
                 f"X measures {side}×{side} matrices, but the solutions are {dim}×{dim}."
             )
         return TraceRegression.on(operator, y, dim, is_complex)

@@ -1,188 +1,230 @@
 """Calling a named solver on a compiled problem, as accurately as it will go."""
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, as_choice
+from cvxsimplex.core.errors import OutOfTime
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.interrupt import interruptibly
 from cvxsimplex.core.options import Options
+from cvxsimplex.core.result import INACCURATE, OPTIMAL, USER_LIMIT
 from cvxsimplex.modeling import internals as cx
-from cvxsimplex.modeling.conic.screening import ScreenedClarabel
-from cvxsimplex.modeling.statement import Statement, nodes
+from cvxsimplex.modeling.conic import solvers
+from cvxsimplex.modeling.conic.cone_program import ConeProgram
+from cvxsimplex.modeling.conic.screening import ScreenedClarabel, new_clarabel
+from cvxsimplex.modeling.conic.solvers import Settings, SolverUnavailable
+from cvxsimplex.solvers import highs
 
-
-class SolverUnavailable(cp.SolverError, ValueError):
-    """The solver that was named cannot be used here."""
-
-
-def _clarabel(aim: float, accept: float) -> dict[str, Any]:
-    names = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
-    return {**dict.fromkeys(names, aim), **{f"reduced_{name}": accept for name in names}}
-
-
-# For each solver: settings to try in turn, each with the accuracy that it gives.
-_ATTEMPTS: dict[str, list[tuple[float, dict[str, Any]]]] = {
-    "CLARABEL": [
-        (1e-10, _clarabel(1e-11, 1e-8)),
-        (1e-7, _clarabel(1e-8, 1e-6)),
-        (1e-5, _clarabel(1e-6, 1e-4)),
-    ],
-    "SCS": [(1e-8, {"eps": 1e-9, "max_iters": 10_000}), (1e-5, {"eps": 1e-6})],
-    "OSQP": [(1e-8, {"eps_abs": 1e-9, "eps_rel": 1e-9}), (1e-5, {"max_iter": 100_000})],
-}
-_TIME_LIMITS = {
-    "CLARABEL": "time_limit",
-    "SCS": "time_limit_secs",
-    "OSQP": "time_limit",
-    "HIGHS": "time_limit",
-}
-_MAX_INTERIOR_POINT_DIM = 64  # Clarabel's memory grows with the fourth power of a PSD cone's side
-_SINGLE_CONES = (cp.PSD, cp.lambda_max, cp.tr_inv)
-_DOUBLE_CONES = (cp.normNuc, cp.sigma_max, cp.log_det)
-_GRACE = 1.0  # seconds that a solve may take past the deadline, so that there is a point to return
-
-
-def choose_solver(name: Any, statement: Statement) -> str:
-    """Always a name: left to itself, CVXPY would pick an installed MOSEK without a licence."""
-    has_finite_set = any(isinstance(own, cp.FiniteSet) for own in statement.constraints)
-    if name is not None:
-        try:
-            name = as_choice("solver", name, cx.INSTALLED_SOLVERS)
-        except ValueError as error:
-            raise SolverUnavailable(f"{error} Install that solver, or leave it out.") from None
-        if has_finite_set and name not in cx.INSTALLED_MI_SOLVERS:  # CVXPY would relax the set
-            raise SolverUnavailable(f"FiniteSet needs a mixed-integer solver, and {name} is not.")
-        return name
-    if has_finite_set or statement.problem.is_mixed_integer():
-        return "SCIP" if "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
-    side = _largest_cone([statement.objective, *statement.constraints])
-    return "SCS" if side > _MAX_INTERIOR_POINT_DIM else "CLARABEL"
-
-
-def _largest_cone(roots: list[Any]) -> int:
-    """The side of the largest real semidefinite cone that a solver will be given."""
-    sides = [0]
-    for node in nodes(roots):
-        if isinstance(node, _DOUBLE_CONES + _SINGLE_CONES) and not node.args[0].is_constant():
-            shape, is_double = node.args[0].shape, isinstance(node, _DOUBLE_CONES)
-            sides.append(sum(shape[-1 - is_double :]) * (1 + node.args[0].is_complex()))
-    return max(sides)
-
-
-def _is_large(data: Any) -> bool:
-    if not isinstance(data, dict):
-        return False
-    sides = getattr(data.get("dims"), "psd", ())
-    return getattr(data.get("A"), "size", 0) + sum(side**4 // 4 for side in sides) > 100_000
-
-
-def _interruptibly(call: Callable[[], Any]) -> Any:
-    """Wait for a solver in another thread, since Ctrl-C cannot reach into its compiled code."""
-    future: Future = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
-
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        thread.join(0.1)
-    return future.result()
+_SETTLED = (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED, cx.INFEASIBLE_OR_UNBOUNDED)
+_FAILED = (cp.SOLVER_ERROR, "UNKNOWN")
+_SMALL_CONE = 8  # up to this side, qdldl is measured faster than Clarabel's own choice
+_BRIEF = 100_000  # stored entries, up to which a solver's call is over before Ctrl-C is missed
+_OWN_WAITING = ("HIGHS", "SCIP")  # ours has its own thread, and SCIP holds the GIL
 
 
 class Backend:
     """A solver, with the first of its settings that has worked on this model."""
 
-    def __init__(self, name: str, options: Options, descends: bool = False) -> None:
-        """`descends` says that the solutions are the steps of a nonconvex descent."""
-        self.name, self._options, self._descends = name, options, descends
-        self.achieved = 1.0  # the last solve's duality gap or residual, whichever is larger
-        self._screened: tuple[ScreenedClarabel, Any, Any, Any] | None = None
-        self._has_large_cone: bool | None = None
-        self._attempts = list(_ATTEMPTS.get(name, [(1e-8, {})]))
+    def __init__(
+        self, solver: Any, options: Options, descends: bool = False, is_rough: bool = False
+    ) -> None:
+        """`descends` says that the solutions are the steps of a nonconvex descent.
+
+        With `is_rough`, the solver keeps its own tolerances.
+        """
+        self.solver, self.name = solver, solvers.name_of(solver)
+        self._options, self._descends = options, descends
+        self._attempts = solvers.attempts(self.name)
+        if is_rough:  # those steps' tangents are stored dense
+            self._attempts = [
+                (1e-5, {"input_sparse_dropzeros": True} if solver == "CLARABEL" else {})
+            ]
+        self._compiled_for: cp.Problem | None = None
+        self._screened: ScreenedClarabel | None = None
+        self.lower_bound: Callable[[], float | None] = lambda: None  # of the last solve's minimum
 
     @property
     def accuracy(self) -> float:
         return self._attempts[0][0]
 
-    def settings(self, problem: cp.Problem, attempt: int = 0) -> dict[str, Any]:
-        settings = dict(self._attempts[attempt][1])
-        if self._has_large_cone is None:
-            self._has_large_cone = _largest_cone([problem.objective, *problem.constraints]) > 8
-        if self.name == "CLARABEL" and not self._has_large_cone:
-            settings["direct_solve_method"] = "qdldl"  # measured faster, but not for those
-        if self._options.time_limit is not None:
-            seconds = min(max(self._options.time_left, _GRACE), 1e9)
-            if self.name in _TIME_LIMITS:
-                settings[_TIME_LIMITS[self.name]] = seconds
-            elif self.name == "MOSEK":
-                settings["mosek_params"] = {"MSK_DPAR_OPTIMIZER_MAX_TIME": seconds}
-        return settings
-
     def solve(self, problem: cp.Problem, slope: Array | None = None) -> cx.Solution:
-        """Solve without writing to any variable. CVXPY compiles the problem only the first time.
+        """Minimise without writing to any variable. CVXPY compiles only the first time.
 
         Clarabel can add `slope` · point to the objective of one problem without Parameters, whose
         last constraint is then the probe of `ScreenedClarabel`.
         """
+        options = self._options
         while True:
+            options.require_time()
             solution = self._attempt(problem, slope)
-            if (
-                solution.status == cp.OPTIMAL_INACCURATE
-                and self.name == "CLARABEL"
-                and self.accuracy < 1e-6
-            ):
+            is_tight = self.name == "CLARABEL" and self.accuracy < 1e-6
+            if solution.status == cp.OPTIMAL_INACCURATE and is_tight:
                 solution.status = cp.OPTIMAL  # it met our reduced tolerances
-            settled = solution.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED)
-            if settled or len(self._attempts) == 1 or self._options.expired:
+            met_users_limit = solution.status == cp.USER_LIMIT and options.solver_options
+            if solution.status in _SETTLED or met_users_limit:
+                return solution
+            if options.expired and not solution.primal_vars:
+                raise OutOfTime
+            if len(self._attempts) == 1 or options.expired:
                 break
             self._attempts.pop(0)
-        if solution.status in (cp.SOLVER_ERROR, "UNKNOWN"):
-            raise cp.SolverError(f"{self.name} failed on a convex step; name another solver.")
+        if solution.status in _FAILED:
+            raise cp.SolverError(f"Solver '{self.name}' failed. Try another solver.")
         return solution
 
-    def _compile(self, problem: cp.Problem, settings: dict[str, Any]) -> tuple[Any, Any, Any]:
-        try:
-            return problem.get_problem_data(self.name, solver_opts=settings)
-        except cp.SolverError as error:
-            advice = "Integer variables with curved terms need a solver such as SCIP (pyscipopt)."
-            raise SolverUnavailable(f"{error} {advice * problem.is_mixed_integer()}") from None
-
     def _attempt(self, problem: cp.Problem, slope: Array | None) -> cx.Solution:
-        settings = self.settings(problem)
-        if slope is None:
-            data, chain, inverse = self._compile(problem, settings)
-            call = partial(chain.solve_via_data, problem, data, self.name == "SCS", False, settings)
-        else:
-            if self._screened is None:
-                data, chain, inverse = self._compile(problem, settings)
-                probe = cx.equality_rows(inverse, problem.constraints[-1])
-                self._screened = ScreenedClarabel(data, probe, self._descends), data, chain, inverse
-            screened, data, chain, inverse = self._screened
-            call = partial(screened.solve, slope, settings)
+        self._compile(problem)
+        self._options.require_time()
+        settings = solvers.completed(self.name, self._attempts[0][1], self._options)
+        if self.name == "CLARABEL" and not self._has_large_cone:
+            settings.setdefault("direct_solve_method", "qdldl")
+        data, chain, inverse = self._compiled
+        if not isinstance(data, dict):  # without variables, CVXPY answers by itself
+            solution = chain.solve_via_data(problem, data)
+            self.lower_bound = lambda: solution.opt_val
+            return solution
+        if self.name == "SCIP" and ConeProgram.of(data).has_false_constant_row():
+            return cx.Solution(cp.INFEASIBLE, np.inf, {}, {}, {})  # CVXPY would drop that row
         try:
-            raw = _interruptibly(call) if self.name != "SCS" and _is_large(data) else call()
-        except Exception as error:
+            raw = self._call(problem, slope, settings)
+        except BaseException as error:
+            if type(error).__name__ == "PanicException":  # from Rust; it cannot be imported
+                self._screened = None
+                return cx.Solution(cp.SOLVER_ERROR, None, {}, {}, {})
             if self.name == "MOSEK" and "license" in str(error).lower():
                 raise SolverUnavailable(
                     "MOSEK is installed but has no valid licence; install one, or leave out "
                     f"`solver` to use a free solver. MOSEK said: {error}"
                 ) from error
             raise
-        self.achieved = self.accuracy
-        if isinstance(raw, cx.Solution):  # without variables, CVXPY answers by itself
-            self.achieved = 0.0
-        elif self.name == "CLARABEL":
-            self.achieved = max(abs(raw.obj_val - raw.obj_val_dual), raw.r_prim, raw.r_dual)
-        elif self.name == "SCS":
-            if "interrupted" in raw["info"]["status"]:  # SCS catches Ctrl-C
-                raise KeyboardInterrupt
-            self.achieved = max(raw["info"][key] for key in ("gap", "res_pri", "res_dual"))
-        return chain.invert(raw, inverse)
+        if _was_interrupted(self.name, raw):
+            raise KeyboardInterrupt
+        solution = chain.solver.invert(raw, inverse[-1])
+        self.lower_bound = partial(_lower_bound, self.name, data, raw, solution.copy())
+        return _inverted(solution, chain, inverse)
+
+    def _compile(self, problem: cp.Problem) -> None:
+        if problem is self._compiled_for and not problem.parameters():
+            return
+        options = self._options
+        try:
+            if problem is not self._compiled_for:
+                self._interface = cx.solver_interface(self.solver, problem)
+                cone = solvers.largest_cone([problem.objective, *problem.constraints])
+                self._has_large_cone = cone > _SMALL_CONE
+            self._compiled = problem.get_problem_data(
+                self._interface,
+                canon_backend=options.canon_backend,
+                solver_opts=dict(options.solver_options),
+            )
+        except cp.SolverError as error:
+            advice = "Integer variables with curved terms need a solver such as SCIP (pyscipopt)."
+            raise SolverUnavailable(f"{error} {advice * problem.is_mixed_integer()}") from None
+        self._compiled_for, self._screened = problem, None
+
+    def _call(self, problem: cp.Problem, slope: Array | None, settings: Settings) -> Any:
+        """The solver's raw answer, in the form that CVXPY's interface to it reads."""
+        (data, chain, inverse), options = self._compiled, self._options
+        if self.name == "HIGHS":
+            return _run_highs(ConeProgram.of(data), settings, options)
+        is_long = self.name not in _OWN_WAITING and _is_long(data)
+        call: Callable[[], Any]
+        if slope is not None:
+            if self._screened is None:
+                probe = cx.equality_rows(inverse, problem.constraints[-1])
+                self._screened = ScreenedClarabel(data, probe, self._descends, options)
+            call = partial(self._screened.solve, slope, settings)
+        elif self.name == "CLARABEL" and is_long:
+            call = partial(_run_clarabel, data, settings, options)
+        else:
+            data = dict(data)  # some interfaces write to it
+            warm_start, verbose = self.name == "SCS", options.solver_verbose
+            call = partial(chain.solve_via_data, problem, data, warm_start, verbose, settings)
+        return interruptibly(call, options) if is_long else call()
+
+
+def status_of(solution: cx.Solution, options: Options) -> str:
+    """The status of a solution that has a point. Only the user's own limits are `user_limit`."""
+    if solution.status == cp.OPTIMAL:
+        return OPTIMAL
+    met_users_limit = solution.status == cp.USER_LIMIT and options.solver_options
+    return USER_LIMIT if options.expired or met_users_limit else INACCURATE
+
+
+def _is_long(data: dict[str, Any]) -> bool:
+    if data["param_prob"].is_mixed_integer():
+        return True
+    entries = sum(getattr(data.get(key), "size", 0) for key in "PAFG")
+    return entries + sum(side**4 // 4 for side in data["param_prob"].cone_dims.psd) > _BRIEF
+
+
+def _run_clarabel(data: dict[str, Any], settings: Settings, options: Options) -> Any:
+    own = cx.CLARABEL.parse_solver_opts(options.solver_verbose, settings)
+    upper = sp.triu(data["P"], format="csc") if "P" in data else None
+    return new_clarabel(upper, data["c"], data["A"], data["b"], data["dims"], own, options).solve()
+
+
+def _run_highs(program: ConeProgram, settings: Settings, options: Options) -> dict[str, Any]:
+    settings = {**settings, **settings.get("highs_options", {})}
+    for name in ("highs_options", "use_quad_obj"):
+        settings.pop(name, None)
+    solver = highs.run(program.for_highs(), settings, options)
+    status, solution = solver.getModelStatus().name, solver.getSolution()
+    has_nothing = status in ("kTimeLimit", "kInterrupt") and not solution.value_valid
+    return {
+        "model_status": "kNotset" if has_nothing else status.replace("kInterrupt", "kTimeLimit"),
+        "solution": solution,
+        "info": solver.getInfo(),
+        "run_time": solver.getRunTime(),
+        "dual_ray": solver.getDualRay() if highs.is_infeasible(solver) else None,
+    }
+
+
+def _was_interrupted(name: str, raw: Any) -> bool:
+    """Some solvers catch Ctrl-C themselves."""
+    if name == "SCS":
+        return "interrupted" in raw["info"]["status"]
+    if name == "OSQP":
+        return "interrupted" in raw.info.status
+    return name == "SCIP" and raw["scip_status"] == "userinterrupt"
+
+
+def _lower_bound(name: str, data: dict[str, Any], raw: Any, solution: cx.Solution) -> float | None:
+    """As a branch-and-bound solver reports it; otherwise computed from the duals."""
+    program = ConeProgram.of(data)
+    if name == "SCIP":
+        reported = raw["model"].getDualbound()
+        return None if raw["model"].isInfinity(abs(reported)) else reported + program.offset
+    if not program.source.is_mixed_integer():
+        return program.lower_bound(solution, getattr(raw, "more_q", 0.0))
+    if name == "HIGHS":
+        return raw["info"].mip_dual_bound + program.offset
+    return raw["mip_dual_bound"] + program.offset if name == "SCIPY" else None
+
+
+def _inverted(solution: cx.Solution, chain: Any, inverse: list[Any]) -> cx.Solution:
+    """`chain.invert` after the solver's own step, with complex semidefinite duals put right."""
+    for reduction, record in reversed(list(zip(chain.reductions[:-1], inverse))):
+        if isinstance(reduction, cx.Complex2Real):
+            for key, constraint in record.id2cons.items():
+                is_dilated = isinstance(constraint, cp.PSD) and constraint.is_complex()
+                if is_dilated and key in solution.dual_vars:
+                    solution.dual_vars[key] = _with_complex_structure(solution.dual_vars[key])
+        solution = reduction.invert(solution, record)
+    return solution
+
+
+def _with_complex_structure(dual: Array) -> Array:
+    """The dual of [[Re, −Im], [Im, Re]] ⪰ 0, averaged into that form.
+
+    CVXPY reads only its left half, which is right only if a solver happens to keep the form.
+    """
+    n = len(dual) // 2
+    real = (dual[:n, :n] + dual[n:, n:]) / 2
+    imaginary = (dual[n:, :n] - dual[:n, n:]) / 2
+    return np.block([[real, -imaginary], [imaginary, real]])

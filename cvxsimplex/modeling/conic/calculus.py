@@ -1,4 +1,4 @@
-"""Values and derivatives of expressions, without touching the variables' own values."""
+"""Derivatives of expressions, without touching the variables' own values."""
 
 from typing import Any
 
@@ -6,40 +6,19 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, Matrix, dense
+from cvxsimplex.core.inputs import Array, Matrix
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.affine import Coordinates, total
 from cvxsimplex.modeling.reading.linear import Weights, expand, through_sum
 from cvxsimplex.modeling.reading.terms import exponent
+from cvxsimplex.modeling.reading.values import Evaluator, needs_nonnegative
 
 # Where a slope is infinite, the tangent this far inside the domain (relatively) stands in.
 _INSIDE = 1e-10
 
 
-class Evaluator:
-    """Evaluates expressions at given values of the variables, each node once."""
-
-    def __init__(self, values: dict[int, Array]) -> None:
-        self._values = values
-        self._known: dict[int, tuple[Any, Any]] = {}
-
-    def __call__(self, expr: cp.Expression) -> Array:
-        return np.asarray(dense(self._value(expr)))
-
-    def _value(self, expr: Any) -> Any:
-        if isinstance(expr, cx.indicator):  # its constraints are among the statement's
-            return 0.0
-        if isinstance(expr, cp.Variable):
-            return self._values[expr.id]
-        if not expr.args:
-            return expr.value
-        if id(expr) not in self._known:
-            values = [self._value(arg) for arg in expr.args]
-            if _needs_nonnegative(expr):  # a solver's −1e-12 is a zero
-                values[0] = np.maximum(values[0], 0.0)
-            with np.errstate(all="ignore"):
-                self._known[id(expr)] = expr, expr.numeric(values)
-        return self._known[id(expr)][1]
+class Differentiator(Evaluator):
+    """An `Evaluator` that also gives derivatives at its point."""
 
     def jacobian(self, expr: cp.Expression, weights: Weights, space: Coordinates) -> list[Weights]:
         """Terms whose sum is the Jacobian of weights @ expr; a subgradient where it has a kink."""
@@ -80,7 +59,7 @@ class Evaluator:
             return np.conj(u) / np.where(lengths > 0, lengths, 1.0)
         if isinstance(atom, cp.log1p):
             return 1 / np.maximum(1 + u, _INSIDE)
-        if _needs_nonnegative(atom):
+        if needs_nonnegative(atom):
             u = np.where(u > 0, u, _INSIDE * (u.max() if u.max() > 0 else 1.0))
         if isinstance(atom, cp.entr | cp.log):
             return -np.log(u) - 1 if isinstance(atom, cp.entr) else 1 / u
@@ -126,10 +105,3 @@ class Evaluator:
 def _by_rows(expr: cp.Expression) -> Array:
     """For each entry in row order, its place in CVXPY's column order."""
     return np.arange(expr.size).reshape(expr.shape, order="F").ravel()
-
-
-def _needs_nonnegative(atom: Any) -> bool:
-    power = exponent(atom)
-    if power is not None:
-        return power not in (0, 1, 2, 4, 8, 16)
-    return isinstance(atom, cp.entr | cp.log) and not isinstance(atom, cp.log1p)

@@ -1,7 +1,5 @@
 """Nonconvex constraints: DCCP's penalty method finds a feasible point, and our steps refine it."""
 
-import logging
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +14,7 @@ from cvxsimplex.core.result import INFEASIBLE, NOT_FOUND, OPTIMAL, USER_LIMIT, O
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.atoms import ConvexAtom
 from cvxsimplex.modeling.conic.backend import Backend
+from cvxsimplex.modeling.conic.dccp_call import FEASIBLE, run_penalty_method
 from cvxsimplex.modeling.conic.program import Condition, Program
 from cvxsimplex.modeling.conic.split import CurvatureError, convex_and_concave, weighted
 from cvxsimplex.modeling.conic.step import ConicStep
@@ -23,9 +22,6 @@ from cvxsimplex.modeling.reading.affine import stack, total
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.linear import Weights, expand, is_linear
 from cvxsimplex.solvers import cccp
-
-FEASIBLE = 1e-6  # the largest violation, relative to a constraint's scale, that counts as none
-_GROWTH = 1.2
 
 
 @dataclass(frozen=True)
@@ -68,10 +64,8 @@ class _Gain(ConvexAtom):
     complex terms, the ℓ∞ norm, and slopes that are infinite at the boundary.
     """
 
-    def __init__(
-        self, z: cp.Variable, program: Program, rows: list[Rows], options: Options
-    ) -> None:
-        self._program, self._rows, self._options = program, rows, options
+    def __init__(self, z: cp.Variable, program: Program, rows: list[Rows]) -> None:
+        self._program, self._rows = program, rows
         super().__init__(z)
 
     def numeric(self, values: list[Array]) -> Array:
@@ -80,8 +74,6 @@ class _Gain(ConvexAtom):
 
     @property
     def grad(self) -> dict[cp.Variable, Matrix]:
-        if self._options.expired:
-            raise TimeoutError
         at = self._program.at(self.args[0].value)
         jacobian = -stack([own.jacobian(self._program, at) for own in self._rows]).T
         is_small = np.prod(jacobian.shape) <= 50_000
@@ -170,15 +162,21 @@ class DccpBridge:
             if (feasible := self._find_feasible(point)) is not None:
                 found = self._refined(feasible)
                 best = found if best is None or found.value < best.value else best
-            elif (
-                number == 0
-                and self._plain.backend.solve(self._plain.build(0.0)).status == INFEASIBLE
-            ):
-                raise NoSolution(INFEASIBLE, "The convex constraints alone have no common point.")
+            elif options.expired:
+                break
+            elif number == 0:
+                self._require_convex_part()
         if best is None:
             message = "No feasible point was found, which does not prove that there is none."
             raise NoSolution(USER_LIMIT if options.expired else NOT_FOUND, message)
         return replace(best, status=USER_LIMIT) if options.expired else best
+
+    def _require_convex_part(self) -> None:
+        solution = self._plain.backend.solve(self._plain.build(0.0))
+        if solution.status == INFEASIBLE:
+            duals = self._plain.duals(solution)
+            message = "The convex constraints alone have no common point."
+            raise NoSolution(INFEASIBLE, message, certificate=duals)
 
     def _problem(self, z: cp.Variable, with_objective: bool) -> cp.Problem:
         """DCCP's form: a convex objective, and one constraint between two convex sides."""
@@ -196,15 +194,21 @@ class DccpBridge:
             level, size = cp.Variable(1, value=np.ones(1)), program.scaling.size(below).item()
             objective = objective + weight / size / program.size * cp.inv_pos(level[0])
             rows = [*rows, Rows(heavy * level, [(below, np.array([[-heavy / size]]))])]
-        gain = _Gain(z, program, rows, self._options)
+        gain = _Gain(z, program, rows)
         nonconvex = cp.hstack([own.convex for own in rows]) <= gain
         convex = [own for own in program.scaled_constraints if own is not None]
         return cp.Problem(cp.Minimize(objective), [*convex, z == program.flat, nonconvex])
 
     def _find_feasible(self, point: Array) -> Array | None:
-        import dccp  # it is under the GPL, and only this route needs it
+        twins = self._program.scaling.twins.values()
+        saved = [twin.value for twin in twins]  # those in a perspective are the user's own
+        try:
+            return self._by_penalties(point)
+        finally:
+            for twin, value in zip(twins, saved):
+                twin.save_value(value)
 
-        logging.getLogger("dccp").setLevel(logging.WARNING)
+    def _by_penalties(self, point: Array) -> Array | None:
         program, z = self._program, cp.Variable(point.size)
         problem = self._problem(z, True)
         # Under too low a penalty the subproblem is unbounded, and DCCP gives up.
@@ -213,24 +217,8 @@ class DccpBridge:
             z.value = point
             for key, value in program.space.unpack(point).items():
                 program.scaling.twins[key].save_value(value.copy())
-            settings = Backend(self._solver, self._options).settings(problem, attempt=-1)
-            if self._solver == "CLARABEL":
-                settings = {key: own for key, own in settings.items() if "tol" not in key}
-                settings["input_sparse_dropzeros"] = True  # tangents are stored dense
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    dccp.problem.dccp(
-                        problem, solver=self._solver, tau_ini=penalty or 1.0, mu=_GROWTH,
-                        tau_max=1e5, max_iter=120, max_slack=FEASIBLE / 10, ep=1e-5, **settings,
-                    )  # fmt: skip
-            except (dccp.utils.NonDCCPError, cp.SolverError, ValueError, TypeError) as error:
-                if "license" in str(error).lower():
-                    raise
-                continue
-            except TimeoutError:
-                pass
-            if z.value is not None:
+            backend = Backend(self._solver, self._options, is_rough=True)
+            if run_penalty_method(problem, backend, penalty or 1.0) and z.value is not None:
                 found = self._plain.tidy(z.value)
                 return found if program.violation(found) <= FEASIBLE else None
         return None
@@ -240,7 +228,7 @@ class DccpBridge:
         outcome = Outcome(
             point,
             program.objective(point),
-            duals=(point, [None] * len(program.constraints), np.inf),
+            duals=(point, [None] * len(program.constraints)),
         )
         step: ConicStep = self._plain
         step.noise, step.is_convex = 1e-7 * program.size, False

@@ -7,6 +7,7 @@ from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.rows import LinearSystem, psd_variables, read_blocks
+from cvxsimplex.modeling.statement import other_attributes
 
 
 class Geometry:
@@ -25,7 +26,15 @@ class Geometry:
         for key in hermitian:
             mirrored[space.places[key]] = True
         self.system = LinearSystem([b for b in blocks if not b.affine.rest], space.size, mirrored)
+        self.is_integer = np.zeros(space.size, dtype=bool)
+        if any(map(other_attributes, space.variables)):
+            self.is_integer = space.is_integer
+            self.system.lower[space.is_zero] = self.system.lower[space.is_zero].clip(0)
+            self.system.upper[space.is_zero] = self.system.upper[space.is_zero].clip(max=0)
         members, totals = self.system.simplices()
+        if self.is_integer.any():  # whole numbers cannot be scaled to a total
+            is_continuous = members @ self.is_integer.astype(float) == 0
+            members, totals = members[is_continuous], totals[is_continuous]
         if members.sum(axis=0).max(initial=0) > 1:  # of overlapping sums, the widest is the set
             taken, kept = np.zeros(space.size, dtype=bool), []
             for row in np.argsort(-np.diff(members.indptr), kind="stable"):
@@ -68,6 +77,15 @@ class Geometry:
             if key in self.spectraplices:
                 value[...] = self.spectraplices[key].random_point(rng)
         return self.symmetrised(self.normalised(point))
+
+    def centre(self) -> Array:
+        """Equal weights on each set, and elsewhere the value nearest zero within the bounds."""
+        point = np.clip(0.0, self.system.lower, self.system.upper)
+        point[self.members] = 1.0
+        for key, value in self.space.unpack(point).items():
+            if key in self.spectraplices:
+                value[...] = self.spectraplices[key].centre()
+        return self.normalised(point)
 
     def normalised(self, point: Array) -> Array:
         """Scale each simplex's entries, in place, to their total."""

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INFEASIBLE, OPTIMAL, USER_LIMIT, Outcome
+from cvxsimplex.core.result import INACCURATE, INFEASIBLE, OPTIMAL, USER_LIMIT, Outcome
 from cvxsimplex.modeling.conic.backend import Backend
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.conic.step import ConicStep
@@ -51,7 +51,10 @@ class _PieceStep(ConicStep):
             if top <= 1e-7 * size:
                 raise NoSolution(INFEASIBLE)
             self.piece = row, offset, top
-        return self.solve(None)
+        outcome = self.solve(None)
+        if outcome.bound is not None and not self.inverses:  # the solver saw only the row
+            outcome.bound += self.program.split.concave[0].weights[0] * offset
+        return outcome
 
     @cached_property
     def _reach(self) -> tuple[cp.Problem, cp.Parameter]:
@@ -62,7 +65,7 @@ class _PieceStep(ConicStep):
     def _highest(self, row: Array, offset: float, size: float) -> float:
         problem, parameter = self._reach
         parameter.save_value(row / size)
-        found = Backend(self.backend.name, self.options).solve(problem)
+        found = Backend(self.backend.solver, self.options).solve(problem)
         return size * found.opt_val + offset if found.status == cp.OPTIMAL else size
 
     def linearise(self, at: Array | None) -> None:
@@ -79,21 +82,30 @@ def best_piece(
     step = _PieceStep(program, solver, options)
     step.is_convex = True
     best, history, status = None, [], OPTIMAL
+    bounds: list[float | None] = []
+    failure = NoSolution(INFEASIBLE, "No point meets all the constraints.")
     for number, offset in enumerate(pieces[1]):
         if options.expired and best is not None:
             status = USER_LIMIT
             break
         try:
             outcome = step.solve_piece(dense(pieces[0][[number]])[0], offset)
-        except NoSolution as failure:
-            if failure.status != INFEASIBLE:  # a piece that cannot be positive is only passed over
+        except NoSolution as own:
+            if own.status == INFEASIBLE:  # a piece that cannot be positive is only passed over
+                failure = own if own.certificate is not None else failure
+                continue
+            if best is None or own.value < 0:
                 raise
+            status = USER_LIMIT if options.expired else INACCURATE
             continue
         status = status if outcome.status == OPTIMAL else outcome.status
+        bounds.append(outcome.bound)
         if best is None or outcome.value < best[0].value - step.noise:
             best = outcome, step.piece
             history.append(outcome.value)
     if best is None:
-        raise NoSolution(INFEASIBLE, "No point meets all the constraints.")
+        raise failure
     step.piece = best[1]
-    return step.finish(replace(best[0], history=history, status=status))
+    known = [bound for bound in bounds if bound is not None]
+    bound = min(known) if status == OPTIMAL and len(known) == len(bounds) else None
+    return step.finish(replace(best[0], history=history, status=status, bound=bound))

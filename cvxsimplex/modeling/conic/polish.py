@@ -15,6 +15,7 @@ _ZERO_LEVELS = (1e-5, 1e-7, 1e-9, 1e-11, 0.0)
 def tidy(geometry: Geometry, point: Array, zeros: Array | None = None, level: float = 0.0) -> Array:
     """Clip to the bounds and the sets, with the coordinates `zeros` and small eigenvalues at 0."""
     point = np.clip(point, geometry.system.lower, geometry.system.upper)
+    point[geometry.is_integer] = np.rint(point[geometry.is_integer]) + 0.0
     if zeros is not None:
         point[zeros] = 0.0
     point = geometry.symmetrised(geometry.normalised(point))
@@ -58,7 +59,7 @@ def repair(geometry: Geometry, point: Array, units: Array) -> tuple[Array, float
     sizes[sizes == 0] = 1.0
     active = system.is_equality.copy()
     for attempt in range(5):
-        point = np.clip(point, system.lower, system.upper)
+        point = np.where(geometry.is_integer, point, np.clip(point, system.lower, system.upper))
         excess = (system.matrix @ point + system.offset) / sizes
         misses = np.where(system.is_equality, excess, np.maximum(excess, 0.0))
         worst = np.abs(misses).max(initial=0.0)
@@ -82,6 +83,7 @@ def _room(geometry: Geometry, point: Array, units: Array) -> LinearOperator:
     """The metric in which to move: nothing across a bound, and along the tangent of a rank."""
     system, space = geometry.system, geometry.space
     room = np.minimum(np.minimum(point - system.lower, system.upper - point), units) * units
+    room[geometry.is_integer] = 0.0
     values = space.unpack(point)
 
     def apply(gradient: Array) -> Array:

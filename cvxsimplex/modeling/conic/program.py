@@ -6,19 +6,20 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import rel_entr
 
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.result import INFEASIBLE
 from cvxsimplex.modeling import internals as cx
-from cvxsimplex.modeling.conic.calculus import Evaluator
+from cvxsimplex.modeling.check.cones import cone_violation
+from cvxsimplex.modeling.conic.calculus import Differentiator
 from cvxsimplex.modeling.conic.geometry import Geometry
 from cvxsimplex.modeling.conic.scaling import Scaling, power_of_two
-from cvxsimplex.modeling.conic.split import Split, rebuilt, resolve, weighted
+from cvxsimplex.modeling.conic.split import Split, resolve, weighted
 from cvxsimplex.modeling.reading.linear import constant
 from cvxsimplex.modeling.reading.rows import oriented
 from cvxsimplex.modeling.reading.terms import Summand
+from cvxsimplex.modeling.reading.trees import rebuilt
 from cvxsimplex.modeling.sets import real_rows
 from cvxsimplex.modeling.statement import Statement
 
@@ -31,7 +32,7 @@ class Condition:
     is_equality: bool
     sizes: Array
 
-    def violation(self, at: Evaluator) -> float:
+    def violation(self, at: Differentiator) -> float:
         excess = np.nan_to_num(at(self.expr) / self.sizes, nan=np.inf)
         return float((np.abs(excess) if self.is_equality else excess).max(initial=0.0))
 
@@ -41,14 +42,12 @@ class Program:
 
     Attributes:
         size: The unit of the objective.
-        floor: The least size that a gap is measured against, as an optimum of zero has none.
     """
 
     def __init__(
         self,
         statement: Statement,
         near: Array | None = None,
-        floor: float | None = None,
         as_written: bool = False,
     ) -> None:
         self.space = statement.space
@@ -67,15 +66,14 @@ class Program:
         self.units = self.scaling.unit_vector
         sizes = self.scaling.measure(self.split)
         self.size = 1.0 if as_written else float(power_of_two(sizes.max(initial=0.0)))
-        self.floor = floor or 1e-3 * float(sizes[sizes > 0].min(initial=self.size))
         self.conditions = [self._condition(constraint) for constraint in self.constraints]
-        self._last: tuple[bytes, Evaluator | None] = b"", None
+        self._last: tuple[bytes, Differentiator | None] = b"", None
 
-    def at(self, point: Array) -> Evaluator:
+    def at(self, point: Array) -> Differentiator:
         """The same evaluator while the point stays the same, so that no term is computed twice."""
         key, evaluator = self._last
         if point.tobytes() != key or evaluator is None:
-            evaluator = Evaluator(self.space.unpack(point * self.units))
+            evaluator = Differentiator(self.space.unpack(point * self.units))
             self._last = point.tobytes(), evaluator
         return evaluator
 
@@ -91,9 +89,6 @@ class Program:
         """The magnitude of the objective's largest term."""
         return float(self.scaling.term_sizes(self.split, self.at(point)).max(initial=0.0))
 
-    def violation_at(self, user_point: Array) -> float:
-        return self.violation(user_point / self.units)
-
     def slope(self, point: Array) -> Array:
         """The gradient of the concave terms, in scaled units."""
         at = self.at(point)
@@ -107,8 +102,8 @@ class Program:
             if isinstance(condition, Condition):
                 worst = max(worst, condition.violation(at))
             else:
-                frozen = constraint.copy([cp.Constant(at(a) / condition) for a in constraint.args])
-                worst = max(worst, _cone_violation(frozen))
+                args = [at(arg) / condition for arg in constraint.args]
+                worst = max(worst, cone_violation(constraint, args))
         return worst
 
     @cached_property
@@ -123,6 +118,12 @@ class Program:
     @cached_property
     def convex_part(self) -> cp.Expression:
         return self.scaled_sum(self.split.convex)
+
+    @cached_property
+    def constant(self) -> float:
+        """The terms that `scaled_sum` leaves out."""
+        fixed = (term for term in self.split.convex if term.atom.is_constant())
+        return sum(float((term.weights @ constant(term.atom).ravel()).real) for term in fixed)
 
     def scaled_sum(self, terms: list[Summand]) -> cp.Expression:
         varying = [term for term in terms if not term.atom.is_constant()]
@@ -163,7 +164,9 @@ class Program:
                 )
                 dual = dual[()]
             elif dual is not None and isinstance(condition, float):
-                dual = np.asarray(dual) * (self.size / condition)
+                factor = self.size / condition
+                is_list = isinstance(dual, list | tuple)
+                dual = [factor * part for part in dual] if is_list else factor * np.asarray(dual)
             duals.append(dual)
         return duals
 
@@ -179,7 +182,9 @@ class Program:
         if isinstance(constraint, cx.Inequality):
             low, high = (constant(side) if side.is_constant() else 0.0 for side in constraint.args)
             if np.any(low == np.inf) or np.any(high == -np.inf):
-                raise NoSolution(INFEASIBLE, "An infinite limit is on the wrong side.")
+                raise NoSolution(
+                    INFEASIBLE, "An infinite limit is on the wrong side.", is_proved=True
+                )
             if np.isinf(low).any() or np.isinf(high).any():
                 kept = np.broadcast_to(np.isfinite(low) & np.isfinite(high), expr.shape)
                 sides = [
@@ -203,17 +208,3 @@ def _with_fewer_rows(term: cp.Expression) -> cp.Expression:
     if isinstance(term, cp.abs):
         return entries
     return cp.sum(entries, axis=term.axis, keepdims=term.keepdims)
-
-
-def _cone_violation(constraint: cp.Constraint) -> float:
-    if isinstance(constraint, cp.PSD):
-        matrix = constant(constraint.args[0])
-        return max(0.0, -np.linalg.eigvalsh(matrix + matrix.conj().swapaxes(-1, -2)).min() / 2)
-    if isinstance(constraint, cp.ExpCone):  # CVXPY would solve a problem to find the distance
-        x, y, z = map(constant, constraint.args)
-        return max(0.0, -y.min(), -z.min(), (x + rel_entr(y.clip(0), z.clip(1e-300))).max())
-    if isinstance(constraint, cp.PowCone3D):
-        (x, y, z), share = map(constant, constraint.args), constant(constraint.alpha)
-        mean = x.clip(0) ** share * y.clip(0) ** (1 - share)
-        return max(0.0, -x.min(), -y.min(), (np.abs(z) - mean).max())
-    return float(np.max(constraint.violation()))

@@ -1,85 +1,112 @@
-"""Solving again in better units, when the solution is far from where the scaling was measured."""
+"""Solving again in other units, while the scaled model's answer is in doubt."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import cvxpy as cp
-import numpy as np
 
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INACCURATE, OPTIMAL, Outcome
+from cvxsimplex.core.result import INACCURATE, OPTIMAL, USER_LIMIT, Outcome
+from cvxsimplex.modeling.check.verdict import Check, Verdict
 from cvxsimplex.modeling.conic.program import Program
-from cvxsimplex.modeling.statement import Statement
+from cvxsimplex.modeling.conic.second_opinion import second_opinion
 
 Run = Callable[[Program, Array | None], Outcome]
 _MAX_ROUNDS = 3
+_LOOSE_GAP = 1e-4  # of the objective's scale; past this a solver's residuals prove nothing
 
 
 def solve_accurately(
-    statement: Statement, program: Program, run: Run, start: Array | None, options: Options
+    check: Check, program: Program, run: Run, start: Array | None, options: Options, confirm: bool
 ) -> Outcome:
     """Solve `program`; then, while in doubt, scaled around the solution; and last as written.
 
     A solver sees little of a solution that is far better than a typical point, as under a heavy
     penalty or a loose bound. Exact penalties suit no scaling, and some solve only as written.
+    With `confirm`, neither "infeasible" nor "unbounded" is believed of the scaled model alone.
     """
-    floor = program.floor
+    statement = check.statement
     try:
-        best = run(program, start)
-    except cp.SolverError:
-        if program.nonconvex:
+        best = check.judge(run(program, start))
+    except (NoSolution, cp.SolverError) as failure:
+        if isinstance(failure, InputError) or isinstance(failure, NoSolution) and not confirm:
             raise
-        program = Program(statement, floor=floor, as_written=True)
-        best = run(program, start)
-        if not Program(statement, best.point, floor).violation_at(best.point) <= 1e-6:
-            raise
+        best = second_opinion(failure, check, program, run, start)
     if program.nonconvex:
-        return best
+        return best.outcome
 
-    def improved(other: Program, judge: Program) -> Outcome:
+    def improved(other: Program) -> Verdict:
         try:
-            return _better(best, run(other, best.point), judge, options)
+            return _better(best, check.judge(run(other, best.outcome.point)), check)
         except (NoSolution, cp.SolverError):
             return best
 
+    def is_final() -> bool:
+        """With settings of the user's own, a loose answer is what was asked for."""
+        is_asked = bool(options.solver_options) and not best.doubt
+        return options.expired or is_asked or best.outcome.status == USER_LIMIT
+
     for number in range(_MAX_ROUNDS):
-        if options.expired or not _is_doubtful(program, best, is_first=number == 0):
+        if is_final() or not _is_doubtful(program, best, is_first=number == 0):
             break
-        program, before = Program(statement, best.point, floor), best.value
-        best = improved(program, program)
-        if not best.value < before - 1e-3 * abs(before):
+        program, before = Program(statement, best.outcome.point), best.outcome.value
+        best = improved(program)
+        if not best.outcome.value < before - 1e-3 * abs(before):
             break
-    if not program.split.is_convex or best.certified or options.expired:
-        return best
-    if best.status != OPTIMAL or best.bound is None or program.scaling.near is not None:
-        best = improved(Program(statement, floor=floor, as_written=True), program)
-    is_unproved = best.status == OPTIMAL and best.bound is None
-    return replace(best, status=INACCURATE) if is_unproved else best
+    is_unproved = program.split.is_convex and not best.certified
+    if (best.doubt or is_unproved) and not is_final():
+        was_rescaled = program.scaling.near is not None
+        if best.doubt or was_rescaled or not _is_nearly_proved(best, options.tol):
+            best = improved(Program(statement, as_written=True))
+    outcome = best.outcome
+    if (
+        outcome.bound is None
+        or statement.space.is_integer.any()
+        or _is_nearly_proved(best, options.tol)
+    ):
+        return outcome
+    is_asked = outcome.status != OPTIMAL or options.solver_options
+    return replace(outcome, bound=None, status=outcome.status if is_asked else INACCURATE)
 
 
-def _is_doubtful(program: Program, outcome: Outcome, is_first: bool) -> bool:
-    if outcome.status == INACCURATE:
+def _is_nearly_proved(verdict: Verdict, tol: float) -> bool:
+    outcome = verdict.outcome
+    if verdict.certified or outcome.bound is None:
+        return verdict.certified
+    gap = outcome.value - outcome.bound
+    return verdict.inspection.is_negligible(gap, max(_LOOSE_GAP, tol))
+
+
+def _is_doubtful(program: Program, verdict: Verdict, is_first: bool) -> bool:
+    outcome = verdict.outcome
+    if outcome.status == INACCURATE or verdict.doubt:
         return True
     share = program.size_at(outcome.point / program.units) / program.size
-    if outcome.status != OPTIMAL or outcome.certified and (share < 1e-20 or not is_first):
+    if verdict.certified and (share < 1e-20 or not is_first):
         return False
-    if program.split.is_convex and not outcome.certified:
+    if program.split.is_convex and not verdict.certified:
         return not 1e-2 < share < 1e2
     return 0 < share < 1e-5
 
 
-def _better(old: Outcome, new: Outcome, judge: Program, options: Options) -> Outcome:
-    """The lower of the two points that are feasible by `judge`, with any proof that stands."""
-    allowed = 1e-8 if old.status == OPTIMAL else 1e-6
-    if new.status not in (OPTIMAL, INACCURATE) or not judge.violation_at(new.point) <= allowed:
+def _better(old: Verdict, new: Verdict, check: Check) -> Verdict:
+    """The point that is feasible and clearly lower, or else the surer one, with the best bound."""
+    if new.violation is not None or new.outcome.status == USER_LIMIT:
         return old
-    if not judge.violation_at(old.point) <= 1e-6 or old.status != OPTIMAL == new.status:
+    if old.violation is not None:
         return new
-    best, other = (new, old) if new.value < old.value else (old, new)
-    history = np.minimum.accumulate(old.history + new.history).tolist()
-    best = replace(best, history=history[-options.max_iter :])
-    if other.certified and other.bound is not None and other.bound <= best.value:
-        best = best if best.certified else replace(best, bound=other.bound, certified=True)
-    return replace(best, status=OPTIMAL) if other.status == OPTIMAL else best
+    lower, higher = sorted([old, new], key=lambda own: own.outcome.value)
+    gain = higher.outcome.value - lower.outcome.value
+    is_clear = not lower.inspection.is_negligible(gain, check.tol)
+    is_as_sure = lower.outcome.status == OPTIMAL or higher.outcome.status != OPTIMAL
+    is_worth_it = is_as_sure and is_clear or lower.inspection.is_contradiction(gain)
+    best = lower if is_worth_it else max(lower, higher, key=_sureness)
+    bounds = [own.outcome.bound for own in (old, new) if own.outcome.bound is not None]
+    standing = [bound for bound in bounds if bound <= lower.outcome.value]
+    return best.inspection.judge(replace(best.outcome, bound=max(standing, default=None)))
+
+
+def _sureness(verdict: Verdict) -> tuple[bool, bool]:
+    return verdict.certified, verdict.outcome.status == OPTIMAL

@@ -10,12 +10,13 @@ from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import INFEASIBLE, Outcome
-from cvxsimplex.modeling.conic.backend import choose_solver
+from cvxsimplex.modeling.check.verdict import Check
 from cvxsimplex.modeling.conic.dccp_bridge import DccpBridge
 from cvxsimplex.modeling.conic.peaks import best_piece, peak_pieces
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.conic.rescaling import solve_accurately
 from cvxsimplex.modeling.conic.size_limits import solve_within_size
+from cvxsimplex.modeling.conic.solvers import choose_solver, name_of, require_conic_memory
 from cvxsimplex.modeling.conic.step import ConicStep
 from cvxsimplex.modeling.dantzig_set import DantzigSet
 from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
@@ -31,41 +32,54 @@ class ConicRoute:
         """Without a `reason` the problem is one of our own making, and gets no warnings."""
         self._statement, self._options, self._has_warned = statement, options, not reason
         self.solver = choose_solver(options.solver, statement)
-        self.description = f"conic ({self.solver}): {reason}"
+        self.description = f"conic ({name_of(self.solver)}): {reason}"
+        self._program: Program | None = None
+
+    def typical_points(self) -> list[Array]:
+        return (self._program or Program(self._statement)).scaling.typical_points
 
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         """`start` has NaN for the variables that have no value."""
+        require_conic_memory(self._statement, self.solver)
+        self._program = None
         try:
             return self._solve(self._statement, start)
         except NoSolution as failure:
             if failure.status.startswith(INFEASIBLE):
-                self._require_dantzig_sets()
+                self._require_dantzig_sets(failure)
             raise
 
-    def _require_dantzig_sets(self) -> None:
+    def _require_dantzig_sets(self, failure: NoSolution) -> None:
         for own in (own for own, _ in self._statement.sets if isinstance(own, DantzigSet)):
             radius = cp.Variable()
             alone = cp.Problem(cp.Minimize(radius), own.plain()[:2] + own.limits(radius))
-            if (least := self._solve(Statement(alone), None).value) > own.lam.value:
-                raise EmptyDantzigSet(own.lam.value, least)
+            least = self._solve(Statement(alone), None)
+            if least.value > own.lam.value:
+                is_proved = failure.is_proved or (least.bound or 0.0) > own.lam.value
+                raise EmptyDantzigSet(
+                    own.lam.value, least.value, certificate=failure.certificate, is_proved=is_proved
+                )
 
-    def _solve(self, statement: Statement, start: Array | None) -> Outcome:
+    def _solve(self, statement: Statement, start: Array | None, confirm: bool = True) -> Outcome:
         if statement.size_limits:
             return solve_within_size(statement, start, self._solve, self._options)
+        self._options.require_time()
         program = Program(statement)
+        self._program = self._program or program
         if not self._has_warned:
             self._has_warned, geometry, variables = True, program.geometry, program.space.variables
             vectors = [v for v in variables if geometry.on_simplex(v)]
             matrices = [v for v in variables if v.id in geometry.spectraplices]
             warn_of_constant_norms(program.split.convex, vectors, matrices)
-        outcome = solve_accurately(statement, program, self._run, start, self._options)
+        check = Check(statement, self._options.tol, lambda: program.scaling.typical_points)
+        outcome = solve_accurately(check, program, self._run, start, self._options, confirm)
         return replace(outcome, duals=outcome.duals[: program.n_stated])
 
     def _run(self, program: Program, start: Array | None) -> Outcome:
         start, options = None if start is None else start / program.units, self._options
         if program.nonconvex:
             self.description = (
-                f"dccp ({self.solver}): {describe(program.nonconvex[0])} is not convex"
+                f"dccp ({name_of(self.solver)}): {describe(program.nonconvex[0])} is not convex"
             )
             return DccpBridge(program, self.solver, options).solve(start)
         if (pieces := peak_pieces(program)) is not None:

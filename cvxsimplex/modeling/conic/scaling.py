@@ -7,12 +7,14 @@ import numpy as np
 
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.modeling import internals as cx
-from cvxsimplex.modeling.conic.calculus import Evaluator
 from cvxsimplex.modeling.conic.geometry import Geometry
-from cvxsimplex.modeling.conic.split import Split, rebuilt
+from cvxsimplex.modeling.conic.split import Split
 from cvxsimplex.modeling.reading.affine import Coordinates
+from cvxsimplex.modeling.reading.noise import is_noise
 from cvxsimplex.modeling.reading.terms import exponent
-from cvxsimplex.modeling.statement import nodes, other_attributes
+from cvxsimplex.modeling.reading.trees import addends, nodes, rebuilt
+from cvxsimplex.modeling.reading.values import Evaluator
+from cvxsimplex.modeling.statement import other_attributes
 
 # Atoms with f(s · a, s · b, ...) = s · f(a, b, ...).
 _HOMOGENEOUS = (
@@ -43,7 +45,7 @@ class Scaling:
     ) -> None:
         self.space, self.near, self._as_written = geometry.space, near, as_written
         # perspective keeps a second expression of its variables, out of reach of substitution.
-        hidden = [n for root in roots for n in nodes(root) if cx.is_perspective(n)]
+        hidden = [n for root in roots for n in nodes(root) if isinstance(n, cx.PerspectiveAtom)]
         kept = {v.id for atom in hidden for v in atom.variables()}
         self.units = dict.fromkeys(self.space.places, 1.0)
         if not as_written:
@@ -52,7 +54,9 @@ class Scaling:
         self.twin_space = Coordinates(list(self.twins.values()))
         self.unit_vector = _spread(self.units, self.space)
         rng = np.random.default_rng(0)
-        points = [geometry.random_point(rng, self.unit_vector) for _ in range(2)]
+        self.typical_points = points = [
+            geometry.random_point(rng, self.unit_vector) for _ in range(2)
+        ]
         self._typical = [Evaluator(self.space.unpack(point)) for point in points]
         self._local, self._far = self._typical, points[0]
         self._origin = Evaluator(self.space.unpack(np.zeros(self.space.size)))
@@ -93,20 +97,31 @@ class Scaling:
 
     def row_sizes(self, constraint: cp.Constraint) -> Array:
         """A scale for each row of a constraint; one for all, unless they are far apart."""
-        pieces = [piece for side in constraint.args for piece in _summands(side)]
-        sizes = self.size(*pieces, typical=True)
+        parts = [part for side in constraint.args for part in addends(side)]
+        sizes = self.size(*parts, typical=True)
         common = sizes.max()
-        if any(isinstance(piece, cp.Variable) for piece in pieces):
-            common = max(self.units[p.id] for p in pieces if isinstance(p, cp.Variable))
+        if any(isinstance(part, cp.Variable) for part in parts):
+            common = max(self.units[part.id] for part in parts if isinstance(part, cp.Variable))
             return power_of_two(np.maximum(sizes, common))
-        return power_of_two(np.where((sizes > 0) & (sizes < common / 256), sizes, common))
+        is_small = (sizes > 0) & (sizes < common / 256)
+        if is_small.any():
+            varying, limits = (
+                self.size(
+                    _zeros_like(sizes),
+                    *(p for p in parts if p.is_constant() == fixed),
+                    typical=True,
+                )
+                for fixed in (False, True)
+            )
+            is_small &= ~is_noise(varying, limits)
+        return power_of_two(np.where(is_small, sizes, common))
 
     def __call__(self, node: Any) -> Any:
         """The same function, of the twin variables, with each atom's argument of order one."""
         if isinstance(node, cp.Variable):
             twin = _times(self.units[node.id], self.twins[node.id])
             # The DCP rules may rely on the sign.
-            if twin is not node and (node.is_nonneg() or node.is_nonpos()):
+            if (node.is_nonneg(), node.is_nonpos()) != (twin.is_nonneg(), twin.is_nonpos()):
                 return cx.nonneg_wrap(twin) if node.is_nonneg() else cx.nonpos_wrap(twin)
             return twin
         if node.is_constant():
@@ -117,6 +132,8 @@ class Scaling:
 
     def _normalised(self, atom: Any) -> cp.Expression:
         first = atom.args[0]
+        if self._as_written:
+            return rebuilt(atom, self)
         if isinstance(atom, cp.quad_over_lin):
             top, below = (_worthwhile(np.linalg.norm(self.size(arg))) for arg in atom.args)
             args = [_times(1 / top, self(first)), _times(1 / below, self(atom.args[1]))]
@@ -139,12 +156,8 @@ class Scaling:
         return _times(size**degree, rebuilt(atom, lambda arg: _times(1 / size, self(arg))))
 
 
-def _summands(expr: cp.Expression) -> list[cp.Expression]:
-    """The parts of a sum, up to sign. They can be large where the sum cancels."""
-    is_same = isinstance(expr, cp.reshape) and expr.shape == expr.args[0].shape
-    if is_same or isinstance(expr, cx.AddExpression | cx.NegExpression):
-        return [piece for arg in expr.args for piece in _summands(arg)]
-    return [expr]
+def _zeros_like(sizes: Array) -> cp.Expression:
+    return cp.Constant(np.zeros(sizes.shape))
 
 
 def _times(factor: float, expr: cp.Expression) -> cp.Expression:

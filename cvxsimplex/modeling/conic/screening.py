@@ -1,5 +1,6 @@
 """Calling Clarabel on a compiled problem, without the columns that stay firmly at zero."""
 
+import threading
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,11 +9,24 @@ import numpy as np
 import scipy.sparse as sp
 
 from cvxsimplex.core.inputs import Array, Matrix
+from cvxsimplex.core.options import Options
 from cvxsimplex.modeling import internals as cx
 
 WIDE = 800  # nonnegative columns, from which it pays to start with a few of them
 _FEW = 48
-_COPIED = ("status", "obj_val", "obj_val_dual", "r_prim", "r_dual", "solve_time", "iterations")
+_COPIED = ("status", "obj_val", "solve_time", "iterations")
+
+
+def new_clarabel(
+    upper: Matrix | None, q: Array, A: Matrix, b: Array, dims: Any, settings: Any, options: Options
+) -> Any:
+    """A solver that ends its run when Ctrl-C has stopped the clock."""
+    upper = sp.csc_array((q.size, q.size)) if upper is None else upper
+    cones = cx.dims_to_solver_cones(dims)
+    solver = clarabel.DefaultSolver(upper, q.tolist(), A, b.tolist(), cones, settings)
+    if threading.current_thread() is not threading.main_thread():  # there it would swallow Ctrl-C
+        solver.set_termination_callback(lambda _: options.time_left == -np.inf)
+    return solver
 
 
 class ScreenedClarabel:
@@ -28,7 +42,10 @@ class ScreenedClarabel:
 
     _solver: Any
 
-    def __init__(self, data: dict[str, Any], probe: slice, wants_centre: bool) -> None:
+    def __init__(
+        self, data: dict[str, Any], probe: slice, wants_centre: bool, options: Options
+    ) -> None:
+        self._options = options
         self._q, self._b, self._dims = data["c"], data["b"], data["dims"]
         rows, size = sp.csr_array(data["A"]), self._q.size
         self._A, self._transposed = data["A"].tocsc(), rows.T
@@ -57,6 +74,9 @@ class ScreenedClarabel:
         while True:
             is_plain = self._solver is None and self._refines and not self._idle.any()
             raw = self._solve_rest(q, settings)
+            if self._options.expired and (str(raw.status) != "Solved" or self._idle.any()):
+                raw.status = "MaxTime"  # no time is left to check the idle columns
+                return raw
             failed = str(raw.status) not in ("Solved", "AlmostSolved")
             if failed and is_plain:  # a reused solver keeps its old scaling, so is not believed
                 self._solver = None
@@ -95,32 +115,30 @@ class ScreenedClarabel:
         self._in_columns[self._columns[idle]] = False
         self._in_rows[self._rows[idle]] = self._in_rows[self._probe] = False
 
-    def _new_solver(self, q: Array, options: Any) -> Any:
+    def _new_solver(self, q: Array, settings: Any) -> Any:
         columns, rows = self._in_columns, self._in_rows
         dims = SimpleNamespace(**vars(self._dims))
         dims.zero -= self._probe.stop - self._probe.start
         dims.nonneg -= int(self._idle.sum())
         P, A = _part(self._upper, columns, columns), _part(self._A, rows, columns)
-        cones = cx.dims_to_solver_cones(dims)
-        return clarabel.DefaultSolver(P, q.tolist(), A, self._b[rows].tolist(), cones, options)
+        return new_clarabel(P, q, A, self._b[rows], dims, settings, self._options)
 
     def _solve_rest(self, q: Array, settings: dict[str, Any]) -> Any:
-        options = clarabel.DefaultSettings()
         # Refinement takes a third of the time, and the status says when it was needed.
-        options.verbose, options.iterative_refinement_enable = False, self._refines
-        for key, value in settings.items():
-            setattr(options, key, value)
+        settings = {"iterative_refinement_enable": self._refines, **settings}
+        own = cx.CLARABEL.parse_solver_opts(self._options.solver_verbose, settings)
         if self._solver is not None and self._solver.is_data_update_allowed():
-            self._solver.update(q=q[self._in_columns].tolist(), settings=options)
+            self._solver.update(q=q[self._in_columns].tolist(), settings=own)
         else:
-            self._solver = self._new_solver(q[self._in_columns], options)
+            self._solver = self._new_solver(q[self._in_columns], own)
         found = self._solver.solve()
         x, z = np.zeros(q.size), np.zeros(self._b.size)
         x[self._in_columns], z[self._in_rows] = found.x, found.z
         if self._idle.any():
             reduced = q + self._transposed @ z + (0.0 if self._P is None else self._P @ x)
             z[self._rows[self._idle]] = (reduced[self._columns] / self._slopes)[self._idle]
-        return SimpleNamespace(x=x, z=z, **{name: getattr(found, name) for name in _COPIED})
+        copied = {name: getattr(found, name) for name in _COPIED}
+        return SimpleNamespace(x=x, z=z, more_q=q - self._q, **copied)
 
 
 def _part(matrix: Matrix, rows: Array, columns: Array) -> Matrix:

@@ -1,40 +1,30 @@
 """`Cardinality` and `Rank` over conic steps."""
 
-import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import Protocol
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import InputError, NoSolution, OutOfTime
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INFEASIBLE, NOT_FOUND, USER_LIMIT, Outcome
+from cvxsimplex.core.result import INACCURATE, INFEASIBLE, NOT_FOUND, USER_LIMIT, Outcome
 from cvxsimplex.modeling.conic.backend import Backend
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.reading.affine import read_affine
 from cvxsimplex.modeling.reading.entrywise import entrywise
 from cvxsimplex.modeling.size_sets import Cardinality, SizeLimit
 from cvxsimplex.modeling.statement import Statement
+from cvxsimplex.solvers.highs import feasibility_settings
 from cvxsimplex.solvers.support_search import Search, bounded_by, largest_size
 
-Solve = Callable[[Statement, Array | None], Outcome]
 
-
-def changed(
-    statement: Statement, term: cp.Expression | None = None, *more: cp.Constraint
-) -> Statement:
-    """The statement without its last size limit, with another term or more constraints."""
-    other = copy.copy(statement)
-    other.size_limits, other.constraints = (
-        statement.size_limits[:-1],
-        [*statement.constraints, *more],
-    )
-    if term is not None:
-        other.objective = statement.objective + statement.sign * term
-    return other
+class Solve(Protocol):
+    def __call__(self, statement: Statement, start: Array | None, confirm: bool = True) -> Outcome:
+        """Without `confirm`, a claim that there is no solution is not put to the test."""
 
 
 def solve_within_size(
@@ -42,30 +32,28 @@ def solve_within_size(
 ) -> Outcome:
     limit = statement.size_limits[-1]
     if len(statement.size_limits) > 1 or getattr(limit, "axis", None) is not None:
-        raise ValueError(
+        raise InputError(
             "Several size limits, or one with an axis, need the native route: least squares with "
             "one design for all columns. Solve the columns one at a time instead."
         )
-    program = Program(changed(statement))
+    program = Program(statement.changed(None))
     try:
-        relaxed = solve(changed(statement), start)
+        relaxed = solve(statement.changed(None), start)
     except NoSolution as failure:
         if failure.value > 0:
             raise
         # Without the limit the problem is unbounded, which says nothing about it with the limit.
-        anywhere = changed(statement)
+        anywhere = statement.changed(None)
         anywhere.objective = cp.Constant(0.0)
         relaxed = Outcome(solve(anywhere, None).point, -np.inf)
     if isinstance(limit, Cardinality):
-        supports = _ConicSupports(statement, program, relaxed, solve)
+        supports = _ConicSupports(statement, program, relaxed, solve, options)
         if relaxed.value > -np.inf and supports.allows(relaxed):
             return relaxed
         found = Search(supports, supports.k, supports.lower > 0, options).run(relaxed.value)
     else:
         found = _within_rank(statement, limit, program, relaxed, solve, options)
-    return bounded_by(
-        replace(found, duals=found.duals[: len(statement.constraints)]), relaxed, options
-    )
+    return bounded_by(replace(found, duals=found.duals[: len(statement.constraints)]), relaxed)
 
 
 def _within_rank(
@@ -80,7 +68,7 @@ def _within_rank(
     B, rank = limit.argument, limit.limit
     domain = program.geometry.spectraplices.get(B.id)
     if domain is None:
-        raise ValueError("Rank needs its argument to be a variable that is on a Spectraplex.")
+        raise InputError("Rank needs its argument to be a variable that is on a Spectraplex.")
     outcome, weight = relaxed, 0.02 * program.size / domain.total
     for _ in range(12):
         if domain.size(statement.space.unpack(outcome.point)[B.id]) <= rank:
@@ -90,17 +78,21 @@ def _within_rank(
         if options.expired:
             break
         tail = domain.total - cp.lambda_sum_largest((B + B.H) / 2, rank)
-        outcome, weight = solve(changed(statement, weight * tail), outcome.point), 4 * weight
+        try:
+            outcome, weight = solve(statement.changed(weight * tail), outcome.point), 4 * weight
+        except OutOfTime:
+            break
     point = outcome.point.copy()
     matrix = statement.space.unpack(point)[B.id]
     matrix[...] = domain.project(matrix, rank)
     if program.violation(point / program.units) > 1e-9:
-        raise NoSolution(NOT_FOUND, f"No feasible point of rank {rank} was found.")
+        status = USER_LIMIT if options.expired else NOT_FOUND
+        raise NoSolution(status, f"No feasible point of rank {rank} was found.")
     return replace(
         outcome,
         point=point,
         value=program.objective(point / program.units),
-        status=USER_LIMIT,
+        status=USER_LIMIT if options.expired else INACCURATE,
         history=[],
     )
 
@@ -109,20 +101,21 @@ class _ConicSupports:
     """`Supports` for any problem. The multipliers of the zeros say which entries want to enter."""
 
     def __init__(
-        self, statement: Statement, program: Program, relaxed: Outcome, solve: Solve
+        self,
+        statement: Statement,
+        program: Program,
+        relaxed: Outcome,
+        solve: Solve,
+        options: Options,
     ) -> None:
-        self._statement, self._program, self._relaxed, self._solve = (
-            statement,
-            program,
-            relaxed,
-            solve,
-        )
+        self._statement, self._program = statement, program
+        self._relaxed, self._solve, self._options = relaxed, solve, options
         limit = statement.size_limits[-1]
         self._x = cp.vec(limit.argument, order="C")
         affine = read_affine(self._x, statement.space)
         entries = entrywise(affine)
         if entries is None or (entries[1] != 1).any() or affine.offset.any():
-            raise ValueError("Cardinality needs its argument to be a variable, or a slice of one.")
+            raise InputError("Cardinality needs its argument to be a variable, or a slice of one.")
         self._places, system = entries[0], program.geometry.system
         self.lower, self._upper = system.lower[self._places], system.upper[self._places]
         self.k, self._least = limit.limit, limit.min_weight
@@ -132,7 +125,9 @@ class _ConicSupports:
         )
         if covered.size > self.k:
             raise NoSolution(
-                INFEASIBLE, f"{covered.size} simplices need a nonzero each; did you mean axis=?"
+                INFEASIBLE,
+                f"{covered.size} simplices need a nonzero each; did you mean axis=?",
+                is_proved=True,
             )
         if (
             covered.size == 1
@@ -159,23 +154,28 @@ class _ConicSupports:
         if (self._least if least is None else least) and support.size:
             more.append(self._x[support] >= self._least)
         try:
-            outcome = self._solve(changed(self._statement, None, *more), None)
+            outcome = self._solve(self._statement.changed(None, *more), None, confirm=False)
         except NoSolution as failure:
             if failure.value < 0 and support.size <= self.k:
+                return self._solve(self._statement.changed(None, *more), None)
+            if failure.status == USER_LIMIT:
                 raise
             return None
-        except cp.SolverError:
-            if support.size <= self.k:
+        except cp.SolverError as error:
+            if isinstance(error, InputError):
                 raise
-            return None  # only a stop on the way down to k, and perhaps unbounded
+            return None  # one support must not end the search
+        if outcome.doubt or not np.isfinite(outcome.value):
+            return None
         self._has_point |= least is None
-        return outcome if np.isfinite(outcome.value) else None
+        return outcome
 
     def _dropped(self) -> Outcome | None:
         outcome: Outcome | None = self._relaxed
         while (
             outcome is not None and (size := np.count_nonzero(x := self.weights(outcome))) > self.k
         ):
+            self._options.require_time()
             order = np.argsort(-np.where(self.lower > 0, np.inf, x), kind="stable")[:size]
             choices = [order[: size - max(1, (size - self.k) // 3)]]
             choices += [np.delete(order, -back) for back in range(1, min(size, 8) + 1)]
@@ -190,7 +190,7 @@ class _ConicSupports:
             outcome, total = self._relaxed, self._program.geometry.sums.max()
             for weight in self._program.size / total**2 * np.geomspace(0.03, 30, 6):
                 outcome = self._solve(
-                    changed(self._statement, -weight * cp.sum_squares(self._x)), outcome.point
+                    self._statement.changed(-weight * cp.sum_squares(self._x)), outcome.point
                 )
                 if np.count_nonzero(self.weights(outcome)) <= self.k:
                     break
@@ -213,9 +213,14 @@ class _ConicSupports:
         )
         if not problem.is_lp():
             return none
-        found = Backend("HIGHS", Options(time_limit=30)).solve(problem)
+        settings = feasibility_settings(self._options)
+        try:
+            found = Backend("HIGHS", replace(self._options, solver_options=settings)).solve(problem)
+        except cp.SolverError:
+            return none
         if found.status == cp.INFEASIBLE:
-            raise NoSolution(INFEASIBLE, f"No point with at most {self.k} nonzeros is feasible.")
+            message = f"No point with at most {self.k} nonzeros is feasible."
+            raise NoSolution(INFEASIBLE, message, is_proved=True)
         return np.rint(found.primal_vars.get(used.id, none))
 
     def outsiders(self, support: Array, outcome: Outcome) -> Array:

@@ -1,6 +1,5 @@
 """An objective as convex plus concave terms, with Parameters at their current values."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.core.quadratic import convexity_shortfall
 from cvxsimplex.modeling import internals as cx
@@ -21,34 +21,25 @@ from cvxsimplex.modeling.reading.terms import (
     exponent,
     reciprocal,
 )
+from cvxsimplex.modeling.reading.trees import rebuilt
 
 
-class CurvatureError(ValueError, cp.DCPError):
+class CurvatureError(InputError, cp.DCPError):
     """A term is neither convex nor concave by CVXPY's rules."""
-
-
-def rebuilt(node: Any, change: Callable[[Any], Any]) -> Any:
-    """`node` with `change` applied to its arguments; the same object if that changes nothing."""
-    args = [change(arg) for arg in node.args]
-    return node if all(new is old for new, old in zip(args, node.args)) else node.copy(args)
 
 
 def resolve(node: Any) -> Any:
     """Put in Parameters' values, expand our atoms, and give quadratics a curvature CVXPY sees."""
     if isinstance(node, cp.Parameter):
         return cp.Constant(node.value)
-    if isinstance(node, cx.indicator):  # its constraints are among the statement's
-        return cp.Constant(0.0)
     if node.args and isinstance(node, cp.Expression) and node.is_constant() and node.parameters():
         return cp.Constant(node.value)
-    if isinstance(node, cp.Problem):
-        raise ValueError("partial_optimize is not supported; put its variables in the problem.")
     if getattr(node, "is_opaque", False):
         return node.copy([resolve(arg) for arg in node.args])
     node = rebuilt(node, resolve)
     if isinstance(node, cx.Inequality):
         return _without_reciprocal(node)
-    if not isinstance(node, cx.MulExpression | cx.QuadForm | cx.Power) or node.is_affine():
+    if not isinstance(node, cx.MulExpression | cx.QuadForm | cx.Power) or is_linear(node):
         return node
     found = classify(node, Weights(1.0, np.ones((1, node.size))))
     if isinstance(found, QuadraticForm):

@@ -1,6 +1,5 @@
 """The convex step by a conic solver: compiled once, then re-solved with a new slope."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +9,27 @@ import numpy as np
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INACCURATE, INFEASIBLE, OPTIMAL, UNBOUNDED, USER_LIMIT, Outcome
+from cvxsimplex.core.result import (
+    DIVERGED,
+    INACCURATE,
+    INFEASIBLE,
+    NOT_FOUND,
+    OPTIMAL,
+    UNBOUNDED,
+    USER_LIMIT,
+    Outcome,
+)
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic import polish
-from cvxsimplex.modeling.conic.backend import Backend
+from cvxsimplex.modeling.conic.backend import Backend, status_of
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.conic.screening import WIDE
 from cvxsimplex.solvers.cccp import Step
 
 _NO_MINIMUM = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE, cx.INFEASIBLE_OR_UNBOUNDED)
+_NO_POINT = (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
+_NEARLY_FEASIBLE = 1e-6  # in scaled units, for the point of a solver that did not converge
+_HORIZON = 1e6  # in scaled units; so far out, a solver cannot tell a minimum from a slow fall
 
 
 class ConicStep(Step):
@@ -26,7 +37,7 @@ class ConicStep(Step):
 
     is_portable = False  # the ids of CVXPY objects are unique only within one process
 
-    def __init__(self, program: Program, solver: str, options: Options, extra: Any = ()) -> None:
+    def __init__(self, program: Program, solver: Any, options: Options, extra: Any = ()) -> None:
         self.program, self.options, self.extra = program, options, list(extra)
         self.is_convex = program.split.is_convex
         self.backend = Backend(solver, options, descends=not self.is_convex)
@@ -67,37 +78,44 @@ class ConicStep(Step):
     def solve(self, at: Array | None) -> Outcome:
         self.linearise(at)
         solution = self.backend.solve(self.problem, self.slope.value if self.is_screened else None)
-        if solution.status in _NO_MINIMUM:
-            solution = self.backend.solve(self.build(0.0))
-            if solution.status == cp.OPTIMAL and (at is not None or self.is_convex):
-                # The step's objective lies above the true one, so that is unbounded too.
-                raise NoSolution(UNBOUNDED, "The objective falls without limit.")
-        return self.outcome(solution)
+        if solution.status in _NO_POINT and self.inverses and at is not None:
+            return self.solve(None)  # it may be only the tangent of 1 / g that excludes all points
+        if solution.status not in _NO_MINIMUM:
+            return self.outcome(solution)
+        status = DIVERGED if solution.status == cp.UNBOUNDED_INACCURATE else UNBOUNDED
+        feasible = self.outcome(self.backend.solve(self.build(0.0)))
+        if at is None and not self.is_convex:
+            return feasible
+        # The step's objective lies above the true one, so that is unbounded too.
+        raise NoSolution(status, "The objective falls without limit.")
 
     def outcome(self, solution: cx.Solution) -> Outcome:
-        """The solver's point, clipped to the sets. `duals` is (raw point, duals, value's error)."""
-        program = self.program
-        if solution.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE, cp.USER_LIMIT):
-            status = INFEASIBLE if solution.status in _NO_MINIMUM else solution.status
-            raise NoSolution(status, "No point meets all the constraints.")
+        """The solver's point, clipped to the sets. `duals` is (raw point, duals)."""
+        program, options = self.program, self.options
+        duals = self.duals(solution)
+        if solution.status in _NO_POINT + _NO_MINIMUM:
+            status = NOT_FOUND if solution.status == cp.INFEASIBLE_INACCURATE else INFEASIBLE
+            raise NoSolution(status, "No point meets all the constraints.", certificate=duals)
         twins = program.scaling.twin_space
         unused = {twin.id: np.zeros(twin.shape) for twin in twins.variables}
         raw = twins.pack(unused | solution.primal_vars)
-        point = self.tidy(raw)
-        status = OPTIMAL if solution.status == cp.OPTIMAL else INACCURATE
-        if status != OPTIMAL and self.options.expired:
-            status = USER_LIMIT
+        point, status = self.tidy(raw), status_of(solution, options)
         value = program.objective(point)
-        if status != OPTIMAL and not program.violation(point) <= 1e-6:
-            failure = USER_LIMIT if status == USER_LIMIT else "infeasible_inaccurate"
+        if status != OPTIMAL and not program.violation(point) <= _NEARLY_FEASIBLE:
+            failure = USER_LIMIT if status == USER_LIMIT else NOT_FOUND
             raise NoSolution(failure, f"{self.backend.name} stopped short of a feasible point.")
         if value == -np.inf:
             raise NoSolution(UNBOUNDED, "The objective falls without limit.")
         size = max(program.size, program.size_at(point))
         self.noise = self.backend.accuracy * size + 1e-15 * abs(value)
-        error = (10 * self.backend.achieved * max(1.0, np.abs(raw).max(initial=0.0)) + 1e-13) * size
-        duals = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
-        return Outcome(point, value, status, duals=(raw, program.user_duals(duals), error))
+        bound = self.backend.lower_bound() if self.is_convex else None
+        if bound is not None:
+            bound = program.size * bound + program.constant
+        return Outcome(point, value, status, bound=bound, duals=(raw, duals))
+
+    def duals(self, solution: cx.Solution) -> list[Any]:
+        scaled = [None if c is None else solution.dual_vars.get(c.id) for c in self.constraints()]
+        return self.program.user_duals(scaled)
 
     def tidy(self, raw: Array) -> Array:
         program = self.program
@@ -123,31 +141,23 @@ class ConicStep(Step):
         return found
 
     def finish(self, outcome: Outcome, can_solve: bool = True) -> Outcome:
-        program, (raw, duals, error) = self.program, outcome.duals
+        program, (_, duals) = self.program, outcome.duals
         point, exact = self._polished(outcome, can_solve)
         value = program.objective(point)
-        # So far out, the solver cannot tell a minimum from a slope that falls without limit.
-        exact &= np.abs(point).max(initial=0.0) < 1e6
-        status = outcome.status if exact or outcome.status != OPTIMAL else INACCURATE
-        history = [max(earlier, value) for earlier in outcome.history[:-1]] + [value]
-        final = Outcome(point * program.units, value, status, history, duals=duals)
-        if not (self.is_convex and status == OPTIMAL):
-            return final
+        is_near = np.abs(point[~program.geometry.is_integer]).max(initial=0.0) < _HORIZON
+        status = outcome.status if exact and is_near or outcome.status != OPTIMAL else INACCURATE
+        # Branch and bound proves its bound all along; other solvers' duals count only at the end.
+        has_bound = self.is_convex and (status == OPTIMAL or program.geometry.is_integer.any())
+        bound = outcome.bound if has_bound else None
         terms = program.split.convex + program.split.concave
-        error += abs(outcome.value - program.objective(raw))
-        bound = (
-            min(value, outcome.value - error) if np.isfinite(error) else value - 100 * self.noise
-        )
-        if all(term.atom.is_nonneg() and term.weights.min() >= 0 for term in terms):
-            bound = max(bound, 0.0)  # so that an exact fit proves itself
-        gap = (value - bound) / max(program.size_at(point), program.floor, 1e-7 * abs(value))
-        if gap > max(1e-4, self.options.tol):  # the solver's residuals then prove nothing
-            return final
-        return replace(final, bound=bound, certified=gap <= self.options.tol)
+        if bound is not None and all(t.atom.is_nonneg() and t.weights.min() >= 0 for t in terms):
+            bound = max(bound, 0.0)  # the better of two proofs; by this one an exact fit is optimal
+        history = [*outcome.history[:-1], value]
+        return Outcome(point * program.units, value, status, history, bound, duals)
 
     def _polished(self, outcome: Outcome, can_solve: bool) -> tuple[Array, bool]:
         """The point with the most zeros that is as good and as feasible; True if its rows hold."""
-        program, (raw, duals, _) = self.program, outcome.duals
+        program, (raw, duals) = self.program, outcome.duals
         geometry, units = program.geometry, program.units
         pressure = np.abs(geometry.system.pressure(duals)) * units / program.size
         if all(dual is None for dual in duals):  # then any small weight may be a zero
@@ -177,6 +187,7 @@ class ConicStep(Step):
                     and number < 3
                     and zeros.any()
                     and not self.options.expired
+                    and not geometry.is_integer.any()
                 )
                 source = self._solve_on_support(outcome.point, zeros) if can_gain else None
         return cleaned(raw, *guesses[-1])
@@ -187,7 +198,8 @@ class ConicStep(Step):
         try:
             held = self.program.flat[np.flatnonzero(zeros)] == 0
             problem = self.build(self.tilted(self.slope.value), held)
-            return self.outcome(Backend(self.backend.name, self.options).solve(problem)).duals[0]
+            solution = Backend(self.backend.solver, self.options).solve(problem)
+            return self.outcome(solution).duals[0]
         except (NoSolution, cp.SolverError):  # some of these weights are tiny, but not zero
             return None
         finally:

@@ -8,6 +8,7 @@ import scipy.optimize
 import scipy.sparse as sp
 
 from cvxsimplex.core import mixed_norm as mixed
+from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, as_number, dense
 from cvxsimplex.core.mixed_norm import Factors, OneSparseDictionary
 from cvxsimplex.modeling import internals as cx
@@ -26,11 +27,11 @@ def mixed_norm(
     """
     B, gamma = as_expression("B", B), as_number("gamma", gamma, zero_ok=True)
     if B.ndim != 2 or B.is_complex() or not B.is_affine():
-        raise ValueError("B must be a real matrix: a variable, an affine expression or an array.")
+        raise InputError("B must be a real matrix: a variable, an affine expression or an array.")
     if dictionary is None:
         return MixedNorm(B, gamma)
     if not isinstance(dictionary, OneSparseDictionary) or dictionary.shape != B.shape:
-        raise ValueError(f"dictionary must be a OneSparseDictionary of B's shape, {B.shape}.")
+        raise InputError(f"dictionary must be a OneSparseDictionary of B's shape, {B.shape}.")
     if not dictionary.U.size:
         return (1 + gamma) ** 2 * cp.sum(cp.abs(B))
     restricted = DictionaryNorm(B, gamma, (dictionary.U, dictionary.V))
@@ -54,13 +55,26 @@ class MixedNorm(ConvexAtom):
                 return self.known
         return decompose(B, self.gamma)
 
+    def known_factors(self, B: Array) -> Factors:
+        """A decomposition that needs no search: the known one, with what it leaves of B added."""
+        lines = mixed.by_lines(B, self.gamma)
+        choices = (
+            [lines] if self.known is None else [mixed.completed(B, self.known, self.gamma), lines]
+        )
+        return min(choices, key=lambda own: mixed.cost(own, self.gamma))
+
+    def known_cost(self, B: Any) -> float:
+        if self.args[0].is_constant():
+            return self.numeric([B])
+        return mixed.cost(self.known_factors(np.asarray(dense(B), float)), self.gamma)
+
     def numeric(self, values: list[Any]) -> float:
         return mixed.cost(self.factors(np.asarray(dense(values[0]), float)), self.gamma)
 
     def copy(self, args: Any = None, id_objects: Any = None) -> cp.Expression:
         if args is not None and args[0].is_constant() and not args[0].parameters():
             return cp.Constant(self.numeric([args[0].value]))
-        raise ValueError(
+        raise InputError(
             "mixed_norm has no conic form. Solve with method='cccp', or give it a dictionary."
         )
 

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.errors import Declined
-from cvxsimplex.modeling.conic.split import rebuilt, resolve
+from cvxsimplex.modeling.conic.split import resolve
 from cvxsimplex.modeling.measurements import QuadraticMeasurements
 from cvxsimplex.modeling.mixed.atom import MixedNorm
 from cvxsimplex.modeling.native.objective import ObjectiveReader
@@ -14,6 +14,7 @@ from cvxsimplex.modeling.reading.affine import read_affine
 from cvxsimplex.modeling.reading.linear import constant
 from cvxsimplex.modeling.reading.rows import psd_variables
 from cvxsimplex.modeling.reading.terms import Squares, Summand, summands
+from cvxsimplex.modeling.reading.trees import rebuilt
 from cvxsimplex.modeling.statement import Statement, other_attributes
 
 

@@ -1,24 +1,27 @@
 """Solving a problem that holds a `mixed_norm`: a decomposition, and where possible a bound."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core import mixed_norm as mixed
-from cvxsimplex.core.errors import Declined, NoSolution
-from cvxsimplex.core.inputs import Array, require_memory
+from cvxsimplex.core.errors import Declined, InputError, NoSolution
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.mixed_norm import Factors
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import NOT_FOUND, USER_LIMIT, Outcome
-from cvxsimplex.modeling.conic.calculus import Evaluator
 from cvxsimplex.modeling.conic.route import ConicRoute
-from cvxsimplex.modeling.conic.split import rebuilt
+from cvxsimplex.modeling.conic.solvers import choose_solver, name_of
+from cvxsimplex.modeling.limits import within_limits
 from cvxsimplex.modeling.mixed.atom import DictionaryNorm, MixedNorm
 from cvxsimplex.modeling.mixed.recognise import recognise
-from cvxsimplex.modeling.reading.terms import summands
-from cvxsimplex.modeling.statement import Statement, nodes
+from cvxsimplex.modeling.reading.trees import nodes, rebuilt
+from cvxsimplex.modeling.reading.values import Evaluator
+from cvxsimplex.modeling.statement import Statement, require_convex_place
 
 _MAX_BOUNDED = 64  # rows plus columns up to which the native route also solves the relaxation
 _MAX_ROUNDS, _MAX_ATOMS = 40, 40
@@ -34,14 +37,16 @@ def find_mixed_norm(statement: Statement) -> MixedNorm | None:
     atoms = {id(atom): atom for atom in norms([statement.objective, *statement.constraints])}
     if not atoms:
         return None
-    stop = lambda part: isinstance(part, DictionaryNorm)  # noqa: E731
-    terms = [t for t in summands(statement.objective, statement.sign, stop) if norms(t.atom)]
-    convex = all(t.atom.is_convex() and t.weights.min() >= 0 for t in terms)
-    if not convex or not all(c.is_dcp() for c in statement.constraints if norms(c)):
-        raise ValueError("mixed_norm can only be minimised, or bounded from above.")
+    require_convex_place(
+        MixedNorm | DictionaryNorm,
+        "mixed_norm",
+        statement.objective,
+        statement.sign,
+        statement.constraints,
+    )
     unrestricted = [atom for atom in atoms.values() if isinstance(atom, MixedNorm)]
     if len(unrestricted) > 1:
-        raise ValueError("A problem can hold only one mixed_norm without a dictionary.")
+        raise InputError("A problem can hold only one mixed_norm without a dictionary.")
     return unrestricted[0] if unrestricted else None
 
 
@@ -52,45 +57,47 @@ class MixedRoute:
         self._statement, self._options, self._atom = statement, options, atom
         self.description = "native (factors)"
 
+    def typical_points(self) -> list[Array]:
+        """Around the last solution, since nothing else gives the variables a size."""
+        rng, size = np.random.default_rng(0), np.abs(self._last).max() or 1.0
+        return list(size * rng.standard_normal((2, self._last.size)))
+
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         statement, atom = self._statement, self._atom
-        relaxed: Outcome | None
+        self._last = np.zeros(statement.space.size)
+        relaxed: Outcome | None = None
         try:
             if self._options.solver is not None:
                 raise Declined("the solver was named")
             problem = recognise(statement, atom)
         except Declined as reason:
-            self.solver = ConicRoute(statement, self._options).solver
-            self.description = f"conic ({self.solver}, generating atoms): {reason}"
+            self.solver = choose_solver(self._options.solver, statement)
+            self.description = f"conic ({name_of(self.solver)}, generating atoms): {reason}"
             relaxed = self._relaxed()
             outcome = self._generate(relaxed)
         else:
-            relaxed = (
-                self._relaxed() if finish and sum(atom.args[0].shape) <= _MAX_BOUNDED else None
-            )
-            outcome = self._factored(problem, relaxed)
-        atom.known = outcome.factors
-        if relaxed is None or relaxed.bound is None:
-            return replace(outcome, bound=None, certified=False)
-        return replace(outcome, bound=relaxed.bound, certified=self._is_closed(outcome, relaxed))
+            outcome = self._factored(problem, None)
+            if finish and sum(atom.args[0].shape) <= _MAX_BOUNDED:
+                outcome, relaxed = self._with_relaxation(problem, outcome)
+        atom.known, self._last = outcome.factors, outcome.point
+        return replace(outcome, bound=None if relaxed is None else relaxed.bound)
 
-    def _is_closed(self, outcome: Outcome, relaxed: Outcome) -> bool:
-        assert relaxed.bound is not None
-        gap = outcome.value - relaxed.bound
-        # An optimum of zero has no size to be relative to; then the relaxation's own test stands.
-        is_zero = (
-            relaxed.certified
-            and abs(outcome.value) <= 2 * (relaxed.value - relaxed.bound) >= gap / 2
-        )
-        return bool(gap <= self._options.tol * abs(outcome.value) or is_zero)
-
-    def _factored(self, problem: Any, relaxed: Outcome | None) -> Outcome:
-        starts: list[Factors | None] = [None]
-        if relaxed is not None:
+    def _with_relaxation(self, problem: Any, outcome: Outcome) -> tuple[Outcome, Outcome | None]:
+        """Solve the relaxation for its bound, and try its leading factors as another start."""
+        try:
+            relaxed = self._relaxed()
+        except (NoSolution, cp.SolverError):
+            relaxed = None
+        if relaxed is not None and not self._options.expired:
             U, values, Vt = np.linalg.svd(self._matrix(relaxed.point), full_matrices=False)
             roots = np.sqrt(values[values > 1e-4 * values[0]][:8])
-            starts.append((U[:, : roots.size] * roots, Vt[: roots.size].T * roots))
-        outcome = min((problem.solve(self._options, own) for own in starts), key=lambda o: o.value)
+            start = U[:, : roots.size] * roots, Vt[: roots.size].T * roots
+            outcome = min(outcome, self._factored(problem, start), key=lambda own: own.value)
+        return replace(outcome, status=USER_LIMIT) if self._options.expired else outcome, relaxed
+
+    def _factored(self, problem: Any, start: Factors | None) -> Outcome:
+        call = partial(problem.solve, self._options, start)
+        outcome = within_limits(call, self._statement, self._options)
         U, V = outcome.factors
         if self._atom.args[0].id in self._statement.hermitian and not problem.is_psd:
             U, V = np.hstack([U, V]) / 2, np.hstack([V, U])
@@ -125,6 +132,17 @@ class MixedRoute:
         lines = cp.sum(cp.norm(B, axis=0)) + cp.sum(cp.norm(B, axis=1))
         return self._solve_with(cp.normNuc(B) + gamma * lines + gamma**2 * cp.sum(cp.abs(B)))[0]
 
+    def _priced(self, outcome: Outcome, factors: Factors) -> Outcome:
+        """The outcome with the norm at the cost of these factors, and not of its stand-in."""
+        statement, self._atom.known = self._statement, factors
+        value = Evaluator(statement.space.unpack(outcome.point))(statement.objective).item()
+        return replace(outcome, value=statement.sign * value, factors=factors)
+
+    def _decomposed(self, relaxed: Outcome) -> Outcome:
+        """The relaxation's point, for when time allows no more."""
+        factors = mixed.simple_factors(self._matrix(relaxed.point), self._atom.gamma)
+        return replace(self._priced(relaxed, factors), status=USER_LIMIT, history=[])
+
     def _generate(self, relaxed: Outcome) -> Outcome:
         """B = E + (free factors) Vᵀ + U (free factors)ᵀ, with U and V renewed after each solve."""
         B, gamma, options = self._atom.args[0], self._atom.gamma, self._options
@@ -132,6 +150,8 @@ class MixedRoute:
         rank = max(1, min(np.count_nonzero(values > 1e-4 * values[0]), _MAX_ATOMS // 2))
         size = values[0] or 1.0
         U, V, best, history = U[:, :rank], Vt[:rank].T, None, []
+        if options.expired:
+            return self._decomposed(relaxed)
         for _ in range(min(options.max_iter, _MAX_ROUNDS)):
             U, V = (own / mixed.gauge(own, gamma) for own in (U, V))
             E = size * cp.Variable(B.shape)
@@ -148,6 +168,10 @@ class MixedRoute:
             except (NoSolution, cp.SolverError) as failure:
                 if best is not None:
                     break
+                if isinstance(failure, InputError):
+                    raise
+                if options.expired:
+                    return self._decomposed(relaxed)
                 raise NoSolution(
                     NOT_FOUND, "No decomposition that is cheap enough was found."
                 ) from failure
@@ -155,8 +179,9 @@ class MixedRoute:
             matrix = self._matrix(outcome.point)
             choices = mixed.completed(matrix, (U, V), gamma), mixed.simple_factors(matrix, gamma)
             factors = min(choices, key=lambda own: mixed.cost(own, gamma))
+            outcome = self._priced(outcome, factors)
             if best is None or outcome.value < best.value:
-                best = replace(outcome, factors=factors)
+                best = outcome
             history.append(best.value)
             stalled = len(history) > 3 and history[-4] - best.value <= 1e-5 * abs(
                 history[0] - relaxed.value

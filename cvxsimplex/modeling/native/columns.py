@@ -1,6 +1,7 @@
 """The route for a matrix whose columns, or rows, are each on a simplex and share one design."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import Outcome
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.diagnostics import warn_of_constant_norms
+from cvxsimplex.modeling.limits import within_limits
 from cvxsimplex.modeling.native.objective import ObjectiveReader
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.linear import Weights, constant, expand
 from cvxsimplex.modeling.reading.rows import LinearSystem, read_blocks
 from cvxsimplex.modeling.reading.terms import Squares, summands
+from cvxsimplex.modeling.reading.trees import nodes
 from cvxsimplex.modeling.size_sets import Cardinality
-from cvxsimplex.modeling.statement import Statement, nodes
+from cvxsimplex.modeling.statement import Statement
 
 
 def sums_along_an_axis(statement: Statement) -> bool:
@@ -39,12 +42,18 @@ class ColumnsRoute:
         self._statement, self._options = statement, options
         (self._variable,) = statement.space.variables
 
+    def typical_points(self) -> list[Array]:
+        weights = np.random.default_rng(0).exponential(size=(2, *self._variable.shape))
+        weights *= self._total / weights.sum(axis=1 + self._axis, keepdims=True)
+        return list(weights.reshape(2, -1))
+
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         from cvxsimplex.solvers.batch import Batch, solve_declared
         from cvxsimplex.solvers.support_search import largest_size
 
         statement, shape = self._statement, self._variable.shape
         system, axis, total = self._read_set()
+        self._axis, self._total = axis, total
 
         def as_rows(flat: Array) -> Array:
             return np.ascontiguousarray(np.moveaxis(flat.reshape(shape), axis, -1))
@@ -71,7 +80,8 @@ class ColumnsRoute:
             )
             batch = replace(batch, max_size=size, min_weight=limit.min_weight / total)
         starts = None if start is None else as_rows(start) / total
-        outcome = solve_declared(batch, total * as_rows(linears), starts, self._options)
+        call = partial(solve_declared, batch, total * as_rows(linears), starts, self._options)
+        outcome = within_limits(call, statement, self._options)
         slopes = system.matrix.sum(axis=1) / shape[axis]
         groups = system.matrix.indices[system.matrix.indptr[:-1]]
         rows = outcome.duals.total[np.unravel_index(groups, shape)[1 - axis]] / slopes / total

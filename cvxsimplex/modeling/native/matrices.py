@@ -7,14 +7,16 @@ import numpy as np
 
 from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.errors import Declined
-from cvxsimplex.core.inputs import Array, require_memory
+from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.limits import Multipliers
+from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.operators import hermitian_from
 from cvxsimplex.core.quadratic import LeastSquares
 from cvxsimplex.modeling.native.quadratics import Parts
 from cvxsimplex.modeling.native.recognise import NOT_ON_A_SET, Recogniser
 from cvxsimplex.modeling.reading.describe import describe
+from cvxsimplex.modeling.reading.noise import ROUNDING
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, psd_variables
 from cvxsimplex.solvers.row_sizes import stiffness
 
@@ -65,12 +67,12 @@ class MatrixRecogniser(Recogniser):
 
     def _always_holds(self, block: Block) -> bool:
         """As the imaginary part of tr(PB) = y does for Hermitian P and real y."""
-        if block.affine.rest or block.affine.offset.any():
+        if block.affine.rest:
             return False
-        weights = block.affine.weights
         mixture = np.random.default_rng(0).standard_normal(block.entries.size)
-        slope = weights.full(self.statement.space.size).T @ mixture
-        return np.abs(self.point(slope)).max() <= 1e-14 * np.abs(slope).max()
+        slope = block.affine.weights.full(self.statement.space.size).T @ mixture
+        left = max(np.abs(self.point(slope)).max(), np.abs(block.affine.offset).max())
+        return left <= ROUNDING * np.abs(slope).max()
 
     def _read_equality(self, block: Block) -> LeastSquares:
         _, term = self.reader.least_squares(block.affine, np.ones(1))

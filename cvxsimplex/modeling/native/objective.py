@@ -10,7 +10,6 @@ from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.operators import coordinates, hermitian_from
 from cvxsimplex.core.penalties import NegativeSquares, Penalty, Separable
 from cvxsimplex.core.quadratic import Quadratic
-from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.native.quadratics import Parts, QuadraticReader
 from cvxsimplex.modeling.reading.affine import read_functional
 from cvxsimplex.modeling.reading.describe import describe
@@ -36,7 +35,7 @@ class ObjectiveReader(QuadraticReader):
     def read(self, terms: list[Summand]) -> Parts:
         parts = Parts()
         for summand in terms:
-            if summand.weights.any() and not isinstance(summand.atom, cx.indicator):
+            if summand.weights.any():
                 self._add(summand, parts)
         return parts
 

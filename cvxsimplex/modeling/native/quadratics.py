@@ -21,7 +21,7 @@ from cvxsimplex.modeling.reading.terms import (
     Squares,
     rearranged_variable,
 )
-from cvxsimplex.modeling.statement import nodes
+from cvxsimplex.modeling.reading.trees import nodes
 
 
 @dataclass
@@ -168,7 +168,7 @@ class QuadraticReader:
             raise Declined(f"{describe(summand.atom)} has a complex argument")
         matrix, affine = matrix.real, self.affine(summand.argument)
         shift = 0.0 if summand.is_declared_psd and not negated else convexity_shortfall(matrix)
-        if affine.weights.matrix is None and not self.is_matrix:
+        if affine.weights.matrix is None and affine.weights.scale and not self.is_matrix:
             scale, offset = affine.weights.scale, affine.offset
             pulled = matrix @ offset if offset.any() else offset
             if shift:

@@ -22,7 +22,7 @@ from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.entrywise import Kink, common_level, read_kink
 from cvxsimplex.modeling.reading.linear import constant
 from cvxsimplex.modeling.reading.rows import Block, LinearSystem, read_blocks
-from cvxsimplex.modeling.reading.terms import summands
+from cvxsimplex.modeling.reading.terms import SummandReader
 from cvxsimplex.modeling.sets import Simplex
 from cvxsimplex.modeling.size_sets import Cardinality, Rank
 from cvxsimplex.modeling.statement import Statement
@@ -45,6 +45,7 @@ class Recogniser:
         self.statement = statement
         self.reader = ObjectiveReader(statement.space, self.is_matrix, varying)
         self._varying = varying
+        self._terms = SummandReader(statement.objective, statement.sign, varying)
         self._blocks: dict[int, list[Block]] = {}
         self._set: Model | None = None
         self._system: LinearSystem | None = None
@@ -58,10 +59,10 @@ class Recogniser:
 
     def model(self) -> Model:
         """The problem at the Parameters' current values."""
-        statement, first = self.statement, self._set is None
+        first = self._set is None
         if self._set is None or self._set_moves:
             self._set = self._with_size_limit(self.read_set())
-        terms = summands(statement.objective, statement.sign)
+        terms = self._terms.read()
         parts = self.reader.read(terms)
         model = self.with_objective(self._set, parts)
         if first:

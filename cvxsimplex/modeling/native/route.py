@@ -1,14 +1,16 @@
 """Solving a statement by our own solvers, when the recogniser accounts for all of it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import INACCURATE, Outcome
+from cvxsimplex.modeling.limits import within_limits
 from cvxsimplex.modeling.native.columns import ColumnsRoute, sums_along_an_axis
 from cvxsimplex.modeling.native.matrices import MatrixRecogniser
 from cvxsimplex.modeling.native.recognise import Recogniser
@@ -36,18 +38,30 @@ class NativeRoute:
     def __init__(self, recogniser: Recogniser, options: Options) -> None:
         from cvxsimplex.solvers.native import NativeSolver  # importing Numba takes a while
 
-        self.recogniser, self._solver = recogniser, NativeSolver(options)
+        self.recogniser, self._options = recogniser, options
+        self._solver = NativeSolver(options)
 
     @property
     def description(self) -> str:
         return f"native ({self._solver.description})"
 
+    def typical_points(self) -> list[Array]:
+        rng, domain = np.random.default_rng(0), self._model.domain
+        return [self.recogniser.coordinates(domain.random_point(rng)) for _ in range(2)]
+
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
-        model = self.recogniser.model()
+        recogniser = self.recogniser
+        self._model = model = recogniser.model()
         if start is not None:
-            start = self.recogniser.point(start) if np.isfinite(start).all() else None
-        outcome = self._solver.solve(model, start, finish)
-        if outcome.status == INACCURATE and self.recogniser.suits_conic_steps:
+            start = recogniser.point(start) if np.isfinite(start).all() else None
+        try:
+            call = partial(self._solver.solve, model, start, finish)
+            outcome = within_limits(call, recogniser.statement, self._options)
+        except NoSolution as failure:
+            if failure.certificate is not None:
+                failure.certificate = recogniser.duals(failure.certificate)
+            raise
+        if outcome.status == INACCURATE and recogniser.suits_conic_steps:
             raise Declined("gradient steps did not reach full accuracy")
-        duals = self.recogniser.duals(outcome.duals) if finish and outcome.duals else None
-        return replace(outcome, point=self.recogniser.coordinates(outcome.point), duals=duals)
+        duals = recogniser.duals(outcome.duals) if finish and outcome.duals else None
+        return replace(outcome, point=recogniser.coordinates(outcome.point), duals=duals)

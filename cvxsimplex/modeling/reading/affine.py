@@ -1,7 +1,8 @@
 """Affine expressions as matrices on the variables' real coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +16,7 @@ from cvxsimplex.core.operators import coordinates
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.describe import describe
 from cvxsimplex.modeling.reading.linear import Weights, constant, expand, is_linear, selection
+from cvxsimplex.modeling.reading.noise import CANCELLATION
 
 
 class Coordinates:
@@ -25,6 +27,23 @@ class Coordinates:
         ends = list(accumulate((v.size * (1 + v.is_complex()) for v in variables), initial=0))
         self.places = {v.id: slice(a, b) for v, a, b in zip(variables, ends, ends[1:])}
         self.size = ends[-1]
+
+    @cached_property
+    def is_boolean(self) -> Array:
+        return self._mask(lambda variable: cx.discrete_entries(variable, "boolean"))
+
+    @cached_property
+    def is_integer(self) -> Array:
+        """The coordinates that must be whole numbers, booleans included."""
+        return self.is_boolean | self._mask(lambda own: cx.discrete_entries(own, "integer"))
+
+    @cached_property
+    def is_zero(self) -> Array:
+        """The coordinates that the attributes diag, sparsity and imag hold at zero."""
+        return ~self._mask(_free_entries)
+
+    def _mask(self, entries: Callable[[cp.Variable], Array]) -> Array:
+        return self.pack({variable.id: entries(variable) for variable in self.variables}) != 0
 
     def pack(self, values: dict[int, Any]) -> Array:
         kinds = (complex if v.is_complex() else float for v in self.variables)
@@ -58,6 +77,17 @@ class Coordinates:
         return weights.then(selection(np.arange(place.start, place.stop), self.size))
 
 
+def _free_entries(variable: cp.Variable) -> Array:
+    """An array with ones in the real and imaginary parts that the variable's attributes allow."""
+    unit = 1j if variable.is_imag() else 1 + 1j if variable.is_complex() else 1.0
+    if variable.attributes["diag"]:
+        return unit * np.broadcast_to(np.eye(variable.shape[-1]), variable.shape)
+    entries = np.full(variable.shape, unit * (variable.sparse_idx is None))
+    if variable.sparse_idx is not None:
+        entries[variable.sparse_idx] = unit
+    return entries
+
+
 @dataclass(frozen=True)
 class Affine:
     """weights @ coordinates + offset + Σ own weights @ atom, for the atoms in `rest`."""
@@ -88,18 +118,32 @@ def read_functional(expr: cp.Expression, row: Array, space: Coordinates) -> tupl
 
 
 def _read(expr: cp.Expression, top: Weights, n_rows: int, space: Coordinates) -> Affine:
-    found, offset, rest = [], np.zeros(n_rows), []
+    found, offset, rest, seen = [], np.zeros(n_rows), [], set()
     for leaf, weights in expand(expr, top, stop=_is_long_list):
         if leaf.is_constant():
             offset += weights.of(constant(leaf).ravel()).real
         elif isinstance(leaf, cp.Variable) and leaf.id in space.places:
             found.append(space.embed(leaf, weights))
+            seen.add(leaf.id)
         elif _is_long_list(leaf) and (stacked := _read_list(leaf, weights, space)):
             found.append(stacked.weights)
             offset += stacked.offset
         else:
             rest.append((leaf, weights))
-    return Affine(total(found, n_rows, space.size), offset, rest)
+    summed = total(found, n_rows, space.size)
+    if len(found) > max(1, len(seen)):  # a variable that comes twice may cancel
+        summed = _without_residue(summed, found, space.size)
+    return Affine(summed, offset, rest)
+
+
+def _without_residue(summed: Weights, parts: list[Weights], size: int) -> Weights:
+    """Zero the coefficients that are only what rounding left of parts that cancel."""
+    if summed.matrix is None:
+        is_left = abs(summed.scale) > CANCELLATION * sum(abs(part.scale) for part in parts)
+        return summed.times(is_left)
+    first, *others = (abs(part.full(size)) for part in parts)
+    matrix = summed.full(size)
+    return Weights(1.0, matrix * (abs(matrix) > CANCELLATION * sum(others, first)))
 
 
 def _is_long_list(expr: cp.Expression) -> bool:

@@ -14,7 +14,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.errors import Declined, InputError
 from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.describe import describe
@@ -160,7 +160,7 @@ def _through_product(expr: Any, weights: Weights) -> list[tuple[cp.Expression, W
     if dividing or isinstance(expr, cp.multiply):
         value = constant(factor.args[0] if isinstance(factor, cx.Promote) else factor)
         if dividing and not value.all():
-            raise ValueError(f"The model divides by zero in {describe(expr)}.")
+            raise InputError(f"The model divides by zero in {describe(expr)}.")
         value = 1 / value if dividing else value * 1.0
         if value.size == 1:
             weights = weights.times(value.item())

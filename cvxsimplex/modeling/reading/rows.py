@@ -1,6 +1,6 @@
 """The linear constraints of a problem as bounds and rows, and the way back to their duals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -11,7 +11,8 @@ from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.affine import Affine, Coordinates, read_affine, stack
 from cvxsimplex.modeling.reading.entrywise import single_entries
-from cvxsimplex.modeling.reading.linear import constant
+from cvxsimplex.modeling.reading.linear import Weights, constant, is_linear
+from cvxsimplex.modeling.reading.noise import is_noise
 
 
 def oriented(constraint: cp.Constraint) -> tuple[cp.Expression, float, bool] | None:
@@ -49,7 +50,42 @@ def read_blocks(source: int, constraint: cp.Constraint, space: Coordinates) -> l
     """The rows of a constraint; none if it is a cone. Atoms that are not linear stay in `rest`."""
     if (found := oriented(constraint)) is None:
         return []
-    expr, sign, is_equality = found
+    return _without_noise(_read_rows(source, *found, space))
+
+
+def _without_noise(blocks: list[Block]) -> list[Block]:
+    """The blocks of one constraint, with the rows that are rounding noise made 0 = 0."""
+    affines = [block.affine for block in blocks]
+    is_uniform = len(blocks) == 1 and (
+        affines[0].weights.matrix is None or affines[0].offset.size == 1
+    )
+    if is_uniform or any(affine.rest for affine in affines):
+        return blocks
+    sizes = np.concatenate([_largest_coefficients(affine) for affine in affines])
+    limits = np.concatenate([affine.offset for affine in affines])
+    noise = is_noise(sizes, limits) & ((sizes > 0) | (limits != 0))
+    if not noise.any():
+        return blocks
+    cleaned = []
+    for block, kept in zip(blocks, np.split(1.0 - noise, len(blocks))):
+        weights = block.affine.weights
+        matrix = sp.diags_array(kept, format="csr")
+        matrix = matrix if weights.matrix is None else matrix @ weights.matrix
+        affine = Affine(Weights(weights.scale, matrix), np.where(kept, block.affine.offset, 0), [])
+        cleaned.append(replace(block, affine=affine))
+    return cleaned
+
+
+def _largest_coefficients(affine: Affine) -> Array:
+    scale, matrix = abs(affine.weights.scale), affine.weights.matrix
+    if matrix is None:
+        return np.full(affine.offset.size, scale)
+    return scale * np.ravel(dense(abs(matrix).max(axis=1)))
+
+
+def _read_rows(
+    source: int, expr: cp.Expression, sign: float, is_equality: bool, space: Coordinates
+) -> list[Block]:
     entries = np.arange(expr.size)
     if expr.is_complex():
         return [Block(source, read_affine(expr, space, u), True, entries, u) for u in (1, -1j)]
@@ -68,7 +104,7 @@ def _linear_pieces(affine: Affine, space: Coordinates) -> list[tuple[Affine, Arr
     atom, weights = affine.rest[0]
     elementwise = isinstance(atom, cp.abs) and weights.matrix is None
     reducing = isinstance(atom, cp.norm_inf | cp.max) and atom.size == 1 == affine.offset.size
-    if not (elementwise or reducing) or not atom.args[0].is_affine() or atom.args[0].is_complex():
+    if not (elementwise or reducing) or not is_linear(atom.args[0]) or atom.args[0].is_complex():
         return None
     weight = weights.row()[0].real
     if weight <= 0:

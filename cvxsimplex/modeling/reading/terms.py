@@ -1,16 +1,19 @@
 """An objective as a sum of terms, with every spelling of a quadratic made the same."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 
 from cvxsimplex.core.inputs import Array, Matrix, dense
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.linear import Weights, constant, expand, is_linear, through_sum
+
+_SURELY_SYMMETRIC = 1e-4  # a diagonal entry beside which that tolerance, 1e-8, is negligible
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,44 @@ class QuadraticForm(Summand):
 
 def summands(expr: cp.Expression, sign: float = 1.0, stop: Any = None) -> list[Summand]:
     """The terms of sign · expr, at the Parameters' current values. Affine parts stay whole."""
-    leaves = expand(expr, Weights(sign), lambda part: is_linear(part) or stop and stop(part))
+    return _summands(expr, Weights(sign), stop)
+
+
+def _summands(expr: cp.Expression, top: Weights, stop: Any) -> list[Summand]:
+    leaves = expand(expr, top, lambda part: is_linear(part) or stop and stop(part))
     return [classify(leaf, weights) for leaf, weights in leaves]
+
+
+class SummandReader:
+    """`summands` for a path: a part without the Parameter `varying` is read only once."""
+
+    def __init__(self, expr: cp.Expression, sign: float, varying: cp.Parameter | None) -> None:
+        self._expr, self._sign, self._varying = expr, sign, varying
+        self._is_whole: dict[int, bool] = {}
+        self._known: dict[int, list[Summand]] = {}
+
+    def read(self) -> list[Summand]:
+        if self._varying is None:
+            return summands(self._expr, self._sign)
+        terms = []
+        for part, weights in expand(self._expr, Weights(self._sign), self._stays_whole):
+            if weights.matrix is not None or self._moves(part) or np.iscomplex(weights.scale):
+                terms += _summands(part, weights, None)
+                continue
+            if id(part) not in self._known:
+                self._known[id(part)] = summands(part)
+            terms += [
+                replace(own, weights=weights.scale * own.weights) for own in self._known[id(part)]
+            ]
+        return terms
+
+    def _moves(self, part: cp.Expression) -> bool:
+        return any(parameter is self._varying for parameter in part.parameters())
+
+    def _stays_whole(self, part: cp.Expression) -> bool:
+        if id(part) not in self._is_whole:
+            self._is_whole[id(part)] = not self._moves(part) or is_linear(part)
+        return self._is_whole[id(part)]
 
 
 def exponent(expr: cp.Expression) -> float | None:
@@ -78,10 +117,19 @@ def classify(leaf: Any, weights: Weights) -> Summand:
             return Squares(leaf, _uniform(row), base)
     elif isinstance(leaf, cx.QuadForm) and is_linear(leaf.args[0]) and leaf.args[1].is_constant():
         declared = isinstance(leaf.args[1], cp.psd_wrap)
-        return QuadraticForm(leaf, row.real, leaf.args[0], leaf.args[1].value, declared)
+        return QuadraticForm(leaf, row.real, leaf.args[0], _hermitian(leaf.args[1].value), declared)
     elif isinstance(leaf, cx.MulExpression) and not leaf.is_complex():
         return _classify_product(leaf, row) or Summand(leaf, row)
     return Summand(leaf, row)
+
+
+def _hermitian(matrix: Matrix) -> Matrix:
+    """CVXPY tests symmetry to an absolute tolerance, which any tiny matrix passes."""
+    if not sp.issparse(matrix):
+        matrix = np.atleast_2d(matrix)
+        if abs(matrix[0, 0]) > _SURELY_SYMMETRIC or scipy.linalg.ishermitian(matrix):
+            return matrix
+    return (matrix + matrix.conj().T) / 2
 
 
 def _classify_product(leaf: Any, row: Array) -> Summand | None:

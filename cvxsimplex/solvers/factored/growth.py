@@ -75,7 +75,7 @@ class FactoredProblem:
             else:
                 effort = 20
         value = self.loss.at(*self.factors(atoms))[0] + self.penalty.value(atoms)
-        history = [*np.minimum.accumulate(history).tolist()[:-1], value]
+        history[-1] = value
         return Outcome(np.empty(0), value, status, history, factors=self.factors(atoms))
 
     def _descend(self, atoms: Array, options: Options, rounds: int) -> tuple[Array, bool]:

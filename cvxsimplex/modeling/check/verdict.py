@@ -1,0 +1,196 @@
+"""What may be said of a route's answer. Nothing else decides `certified`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.result import OPTIMAL, Outcome
+from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.check.feasibility import Feasibility, Violation
+from cvxsimplex.modeling.reading.describe import describe
+from cvxsimplex.modeling.reading.linear import Weights, expand, is_linear
+from cvxsimplex.modeling.reading.trees import nodes
+from cvxsimplex.modeling.reading.values import Evaluator
+from cvxsimplex.modeling.statement import Statement, other_attributes
+
+_DISAGREEMENT = 1e-5  # of the objective's scale: past this, two figures contradict each other
+_CANCELLATION = 1e-10  # of the terms' typical size: what a route may lose by expanding them
+_ROUNDING = 1e-13  # of the objective: a difference that needs no scale to be called none
+_ZERO_SCALE = 1e-3  # of the smallest term's typical size, for an optimum that has no size
+_MOST_OVER_SPREAD = 100  # a larger term is mostly constant on the feasible set
+_FAR = 10  # times the solution's size: a typical value beyond this came from a loose limit
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An outcome that was checked. Its value and bound are still without the constant."""
+
+    outcome: Outcome
+    certified: bool
+    inspection: "Inspection"
+
+    @property
+    def violation(self) -> Violation | None:
+        return self.inspection.violation
+
+    @property
+    def doubt(self) -> str:
+        return self.outcome.doubt
+
+
+class Check:
+    """Holds outcomes against a statement, at the Parameters' current values.
+
+    `typical_points` gives a few points of the domain, and is asked only in doubtful cases.
+    """
+
+    def __init__(
+        self, statement: Statement, tol: float, typical_points: Callable[[], list[Array]]
+    ) -> None:
+        self.statement, self.tol, self.typical_points = statement, tol, typical_points
+        self.has_attributes = any(map(other_attributes, statement.space.variables))
+
+    def at(self, point: Array) -> "Inspection":
+        return Inspection(self, point)
+
+    def judge(self, outcome: Outcome, certify: bool = True) -> Verdict:
+        return self.at(outcome.point).judge(outcome, certify)
+
+
+class Inspection:
+    """The user's objective and constraints at one point."""
+
+    def __init__(self, check: Check, point: Array) -> None:
+        self._check, self._statement, self.point = check, check.statement, point
+        self.at = Evaluator(self._statement.space.unpack(point))
+        self._feasibility = Feasibility(
+            self._statement.space, point, self.at, lambda: self._typical[0]
+        )
+
+    def judge(self, outcome: Outcome, certify: bool = True) -> Verdict:
+        value, bound, doubt = self.value, outcome.bound, outcome.doubt
+        if self.violation is not None:
+            share, constraint = self.violation.share, self.violation.constraint
+            doubt = f"its point misses {describe(constraint)} by {share:.1g} of its scale"
+        elif self.is_contradiction(value - outcome.value):
+            doubt = "its value is not that of the objective at its point"
+        elif bound is not None and bound > value:
+            if self.is_contradiction(bound - value):
+                doubt = "its bound is beyond the objective at its point"
+            bound = value - (bound - value)  # the two are known only as well as they agree
+        if doubt or bound is not None and not np.isfinite(bound):
+            bound = None
+        certified = (
+            certify
+            and outcome.status == OPTIMAL
+            and bound is not None
+            and self.is_negligible(value - bound, self._check.tol)
+        )
+        checked = replace(outcome, value=value, bound=bound, doubt=doubt)
+        return Verdict(checked, certified, self)
+
+    @cached_property
+    def value(self) -> float:
+        """What the routes minimise: the signed objective without its constant."""
+        return self._objective(self.at)
+
+    @property
+    def whole_value(self) -> float:
+        """The objective as the user wrote it."""
+        return float(self.at(self._statement.whole_objective).real.item())
+
+    @property
+    def constant(self) -> float:
+        constant = self._statement.constant
+        return 0.0 if constant is None else float(self.at(constant).real.item())
+
+    @cached_property
+    def violation(self) -> Violation | None:
+        if not np.isfinite(self.point).all():
+            return Violation(np.inf, self._statement.space.variables[0])
+        if self._check.has_attributes and (found := self._feasibility.of_attributes()):
+            return found
+        return self._feasibility.worst(self._statement.constraints + self._statement.size_limits)
+
+    @property
+    def is_witness(self) -> bool:
+        """Whether a point that no solver vouches for is feasible, and in each atom's domain."""
+        if self.violation is not None:
+            return False
+        roots = [self._statement.objective, *self._statement.constraints]
+        atoms = (n for n in nodes(roots) if isinstance(n, cx.Atom) and not n.is_constant())
+        domains = [limit for atom in atoms for limit in cx.atom_domain(atom)]
+        return self._feasibility.worst(domains) is None and bool(np.isfinite(self.value))
+
+    def is_negligible(self, difference: float, tol: float) -> bool:
+        """Whether a difference in the objective is at most `tol` of its scale here.
+
+        The scale is the sum of the terms' magnitudes. Constants have no part in it, and no more
+        have terms that are huge but nearly constant.
+        """
+        difference = abs(difference)
+        if not np.isfinite(difference):
+            return False
+        if difference <= min(tol, _ROUNDING) * abs(self.value):
+            return True
+        if difference <= tol * min(self._magnitude, _MOST_OVER_SPREAD * self._spread):
+            return True
+        return difference <= max(tol * self._least_scale, min(tol, _ROUNDING) * self._magnitude)
+
+    def is_contradiction(self, difference: float) -> bool:
+        """Whether two figures for the objective differ by more than any solver's inaccuracy."""
+        if self.is_negligible(difference, _DISAGREEMENT):
+            return False
+        return not abs(difference) <= _CANCELLATION * self._typical_sizes.sum()
+
+    def _objective(self, at: Evaluator) -> float:
+        value = self._statement.sign * at(self._statement.objective).real.item()
+        return np.inf if np.isnan(value) else value
+
+    @cached_property
+    def _terms(self) -> list[tuple[Any, Array]]:
+        """Each atom that varies, with its weights' magnitudes."""
+        leaves = expand(self._statement.objective, Weights(), stop=is_linear)
+        return [(atom, np.abs(own.row())) for atom, own in leaves if not atom.is_constant()]
+
+    def _term_sizes(self, at: Evaluator) -> Array:
+        entries = (np.abs(at(atom)).ravel() for atom, _ in self._terms)
+        finite = (np.where(own < np.inf, own, 0.0) for own in entries)
+        return np.array([weights @ own for (_, weights), own in zip(self._terms, finite)])
+
+    @cached_property
+    def _magnitude(self) -> float:
+        return float(self._term_sizes(self.at).sum())
+
+    @cached_property
+    def _spread(self) -> float:
+        """How much the objective differs between here and typical points."""
+        return max(abs(self._objective(at) - self.value) for at in self._elsewhere)
+
+    @cached_property
+    def _typical_sizes(self) -> Array:
+        return np.max([self._term_sizes(at) for at in self._elsewhere], axis=0)
+
+    @cached_property
+    def _least_scale(self) -> float:
+        sizes = self._typical_sizes
+        smallest = sizes[sizes > 0].min() if sizes.any() else 1.0
+        return _ZERO_SCALE * min(smallest, _MOST_OVER_SPREAD * self._spread or np.inf)
+
+    @cached_property
+    def _elsewhere(self) -> list[Evaluator]:
+        return [Evaluator(self._statement.space.unpack(point)) for point in self._typical]
+
+    @cached_property
+    def _typical(self) -> list[Array]:
+        points = [point.copy() for point in self._check.typical_points()]
+        for point in points:
+            for place in self._statement.space.places.values():
+                size = np.abs(point[place]).sum()
+                most = _FAR * max(np.abs(self.point[place]).sum(), place.stop - place.start)
+                point[place] *= most / max(size, most)
+        return points

@@ -1,0 +1,95 @@
+"""The last route for a convex model: to the solver as the user wrote it, with no rewriting."""
+
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.quadratic import convexity_shortfall
+from cvxsimplex.core.result import DIVERGED, INFEASIBLE, NOT_FOUND, OPTIMAL, UNBOUNDED, Outcome
+from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.conic import polish
+from cvxsimplex.modeling.conic.backend import Backend, status_of
+from cvxsimplex.modeling.conic.geometry import Geometry
+from cvxsimplex.modeling.conic.solvers import choose_solver, name_of, require_conic_memory
+from cvxsimplex.modeling.reading.trees import nodes, rebuilt
+from cvxsimplex.modeling.statement import Statement, is_hermitian
+
+_ZERO = 1e-9  # of a simplex's total, for a solver's weight to count as none
+
+
+def is_convex_as_written(statement: Statement) -> bool:
+    """CVXPY's rules, but to them any tiny matrix is both positive and negative semidefinite."""
+    if statement.size_limits or not all(own.is_dcp() for own in statement.constraints):
+        return False
+    forms = (
+        n for n in nodes([statement.objective, *statement.constraints]) if type(n) is cx.QuadForm
+    )
+    for form in forms:
+        matrix, is_declared = form.args[1].value, isinstance(form.args[1], cp.psd_wrap)
+        if form.is_atom_convex() and not is_declared and convexity_shortfall(matrix):
+            return False
+        if form.is_atom_concave() and convexity_shortfall(-matrix):
+            return False
+    return (statement.sign * statement.objective).is_convex()
+
+
+class UntouchedRoute:
+    """Outcomes hold the statement's coordinates, and one dual for each of its constraints."""
+
+    def __init__(self, statement: Statement, options: Options, reason: str) -> None:
+        self._statement, self._options = statement, options
+        self.solver = choose_solver(options.solver, statement)
+        self.description = f"conic ({name_of(self.solver)}, as written): {reason}"
+
+    def typical_points(self) -> list[Array]:
+        rng, units = np.random.default_rng(0), np.ones(self._statement.space.size)
+        return [self._sets.random_point(rng, units) for _ in range(2)]
+
+    def solve(self, start: Array | None, finish: bool = True) -> Outcome:
+        statement, space = self._statement, self._statement.space
+        require_conic_memory(statement, self.solver)
+        constraints = [_with_values(own) for own in statement.constraints]
+        symmetries = [
+            v == v.H for v in space.variables if v.id in statement.hermitian and not is_hermitian(v)
+        ]
+        objective = cp.Minimize(statement.sign * _with_values(statement.objective))
+        backend = Backend(self.solver, self._options)
+        solution = backend.solve(cp.Problem(objective, constraints + symmetries))
+        if solution.status == cx.INFEASIBLE_OR_UNBOUNDED:
+            feasible = backend.solve(cp.Problem(cp.Minimize(0), constraints + symmetries))
+            solution.status = UNBOUNDED if feasible.status == OPTIMAL else feasible.status
+        duals = [solution.dual_vars.get(own.id) for own in constraints]
+        if solution.status in (INFEASIBLE, NOT_FOUND):
+            message = "No point meets all the constraints."
+            raise NoSolution(solution.status, message, certificate=duals, is_proved=True)
+        if solution.status in (UNBOUNDED, DIVERGED):
+            raise NoSolution(solution.status, "The objective falls without limit.", is_proved=True)
+        unused = {variable.id: np.zeros(variable.shape) for variable in space.variables}
+        point = self._on_sets(space.pack(unused | solution.primal_vars))
+        status, value = status_of(solution, self._options), float(np.real(solution.opt_val))
+        bound = backend.lower_bound() if status == OPTIMAL or space.is_integer.any() else None
+        return Outcome(point, value, status, [value], bound, duals)
+
+    @cached_property
+    def _sets(self) -> Geometry:
+        """Only our own sets, since reading the other constraints may be what failed."""
+        statement = self._statement
+        plain = [
+            _with_values(c) for _, place in statement.sets for c in statement.constraints[place]
+        ]
+        return Geometry(plain, statement.space, statement.hermitian)
+
+    def _on_sets(self, point: Array) -> Array:
+        sets, zeros = self._sets, np.zeros(point.size, dtype=bool)
+        zeros[sets.members] = point[sets.members] < _ZERO * sets.sums[sets.groups]
+        return polish.tidy(sets, point, zeros, _ZERO)
+
+
+def _with_values(node: cp.Expression | cp.Constraint) -> cp.Expression | cp.Constraint:
+    return (
+        cp.Constant(node.value) if isinstance(node, cp.Parameter) else rebuilt(node, _with_values)
+    )
