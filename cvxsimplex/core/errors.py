@@ -25,6 +25,7 @@ class NoSolution(Exception):
     Attributes:
         certificate: Multipliers under which the constraints add up to a contradiction.
         is_proved: Whether the claim rests on counting, or was confirmed on the unscaled model.
+        point: For an unbounded problem, a feasible point.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class NoSolution(Exception):
         self.message = message
         self.certificate = certificate
         self.is_proved = is_proved
+        self.point: Any = None
         self.value = -math.inf if status.startswith("unbounded") else math.inf
 
 

@@ -15,7 +15,7 @@ _OURS = (
     "solver", "tol", "max_iter", "time_limit", "warm_start", "starts", "seed", "n_jobs", "verbose",
     "solver_verbose", "canon_backend",
 )  # fmt: skip
-# CVXPY's own keywords. Parameters are always put in before compiling, so DPP plays no part.
+# CVXPY's own keywords. Parameters are always put in before compiling, so DPP changes no solve.
 _WITHOUT_EFFECT = ("enforce_dpp", "ignore_dpp", "bibtex")
 _OTHER_GRAMMARS = ("gp", "qcp", "nlp", "requires_grad")
 

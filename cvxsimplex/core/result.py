@@ -27,8 +27,8 @@ class Result:
             optimal to `tol`.
         bound: A proved bound on the optimal value (a lower one when minimising), or None.
         route: Starts with ``"native"``, ``"conic"`` or ``"dccp"``, and says why when not native.
-        history: The objective after each outer step of the run that gave the solution,
-            as computed; so it can rise by the convex solver's rounding.
+        history: The objective after each outer step of the run that gave the solution, as
+            computed. A step that gained only rounding counts with the next one.
         message: The cause of a status other than ``"optimal"``, where it is known.
         factors: With `mixed_norm`, arrays ``(U, V)`` such that its argument is ``U @ V.T``.
     """

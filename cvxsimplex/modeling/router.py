@@ -42,6 +42,9 @@ class Route(Protocol):
         """A few points on the sets, and of the variables' expected sizes, for the check."""
 
 
+Doubted = list[tuple[Route, Verdict | Exception]]
+
+
 class Router:
     """Tries the native route, conic steps, and last the untouched model, until an answer holds.
 
@@ -84,11 +87,15 @@ class Router:
         return verdict
 
     def _first_that_holds(self, start: Array | None, finish: bool) -> Verdict:
-        doubted: list[tuple[Route, Verdict | Exception]] = []
+        doubted: Doubted = []
         route: Route | None = self._first
         while route is not None:
             self.route = route
-            answer = self._answer(route, start, finish)
+            try:
+                answer = self._answer(route, start, finish, doubted)
+            except NoSolution as claim:
+                self._credit_first_claim(claim, doubted)
+                raise
             if isinstance(answer, Verdict) and not answer.doubt:
                 return answer
             reason = _reason(answer)
@@ -103,12 +110,18 @@ class Router:
             route = following
         return self._least_doubtful(doubted)
 
-    def _answer(self, route: Route, start: Array | None, finish: bool) -> Verdict | Exception:
+    def _answer(
+        self, route: Route, start: Array | None, finish: bool, doubted: Doubted
+    ) -> Verdict | Exception:
         """The route's checked outcome, or a failure that another route may make good."""
         try:
             return self.check.judge(route.solve(start, finish), certify=finish)
         except NoSolution as claim:
-            if claim.status == USER_LIMIT or self._stands(claim, start):
+            if (
+                claim.status == USER_LIMIT
+                or not _is_denied(claim, doubted)
+                and self._stands(claim, start)
+            ):
                 raise
             return claim
         except (InputError, MemoryError, Warning) as error:
@@ -117,6 +130,12 @@ class Router:
             return error  # too large, perhaps; an earlier route's doubtful answer may then serve
         except Exception as error:  # whatever went wrong on our side, CVXPY may still solve it
             return error
+
+    def _credit_first_claim(self, claim: NoSolution, doubted: Doubted) -> None:
+        """A claim that was only confirmed keeps its own route, and the cause that this gave."""
+        for route, earlier in doubted[:1]:
+            if isinstance(earlier, NoSolution) and earlier.status == claim.status:
+                self.route, claim.message = route, earlier.message
 
     def _stands(self, claim: NoSolution, start: Array | None) -> bool:
         if claim.status == NOT_FOUND:  # of a search; a convex model has no such excuse
@@ -137,7 +156,7 @@ class Router:
             return UntouchedRoute(self._statement, self._options, reason)
         return None
 
-    def _least_doubtful(self, doubted: list[tuple[Route, Verdict | Exception]]) -> Verdict:
+    def _least_doubtful(self, doubted: Doubted) -> Verdict:
         """No answer held. Give the nearest to feasible under an honest status, or a failure."""
         points = [(route, own) for route, own in doubted if isinstance(own, Verdict)]
         claims = [(route, own) for route, own in doubted if isinstance(own, NoSolution)]
@@ -154,7 +173,7 @@ class Router:
                 status = USER_LIMIT if is_late else NOT_FOUND
                 raise NoSolution(status, f"No feasible point was found: {best.doubt}.")
         if claims:
-            self.route, claim = claims[-1]
+            self.route, claim = min(claims, key=lambda pair: pair[1].value)
             message = f"{claim.message} That could not be confirmed."
             raise NoSolution(_UNPROVED.get(claim.status, claim.status), message)
         error = doubted[-1][1]
@@ -182,6 +201,15 @@ class Router:
         if verdict is None:
             raise failure
         return verdict
+
+
+def _is_denied(claim: NoSolution, doubted: Doubted) -> bool:
+    """Whether an earlier route showed a feasible point, which "infeasible" cannot overrule."""
+    has_point = (
+        answer.violation is None if isinstance(answer, Verdict) else getattr(answer, "value", 0) < 0
+        for _, answer in doubted
+    )
+    return claim.status == INFEASIBLE and any(has_point)
 
 
 def _reason(answer: Verdict | Exception) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxsimplex.core.errors import LimitWarning, NoSolution, warn
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INACCURATE, INFEASIBLE, USER_LIMIT, Result
+from cvxsimplex.core.result import INACCURATE, INFEASIBLE, UNBOUNDED, USER_LIMIT, Result
 from cvxsimplex.modeling import writeback
 from cvxsimplex.modeling.check.verdict import Verdict
 from cvxsimplex.modeling.conic.solvers import name_of
@@ -16,6 +16,7 @@ from cvxsimplex.modeling.router import Router
 from cvxsimplex.modeling.statement import Statement
 
 _ULPS = 2
+_IDLE = 1e-8  # of the objective's scale: the accuracy of a convex step
 _MESSAGES = {
     USER_LIMIT: "The best feasible point so far is kept; raise max_iter or time_limit to go on.",
     INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
@@ -49,6 +50,10 @@ def solve(problem: cp.Problem, **options: Any) -> Result:
     began = time.perf_counter()
     settings = Options.from_keywords(options)
     statement = Statement(problem)
+    if options.get("enforce_dpp") and (
+        options.get("ignore_dpp") or problem.is_dcp() and not problem.is_dpp()
+    ):
+        raise cp.DPPError("With enforce_dpp, the problem must be DPP and ignore_dpp must be off.")
     router = Router(statement, settings)
     start = writeback.starting_point(statement, settings.warm_start)
 
@@ -65,7 +70,7 @@ def solve(problem: cp.Problem, **options: Any) -> Result:
         verdict = router.solve(start)
     except NoSolution as failure:
         value = statement.sign * failure.value
-        certificate = failure.certificate if failure.status == INFEASIBLE else None
+        certificate = failure.certificate if failure.status in (INFEASIBLE, UNBOUNDED) else None
         write(failure.status, value, None, certificate, 0)
         route = router.route.description
         result = Result(value, failure.status, False, None, route, [], failure.message)
@@ -98,10 +103,19 @@ def _result(statement: Statement, verdict: Verdict, route: str) -> Result:
         certified=bool(verdict.certified),
         bound=None if bound is None else float(bound),
         route=route,
-        history=[*(float(sign * earlier + offset) for earlier in outcome.history[:-1]), value],
+        history=[*(float(sign * earlier + offset) for earlier in _earlier_steps(verdict)), value],
         message=message,
         factors=outcome.factors,
     )
+
+
+def _earlier_steps(verdict: Verdict) -> list[float]:
+    """The history before its last entry. A step that gained only rounding counts with the next."""
+    kept = [verdict.outcome.value]
+    for value in reversed(verdict.outcome.history[:-1]):
+        if value >= kept[-1] or not verdict.inspection.is_negligible(value - kept[-1], _IDLE):
+            kept.append(value)
+    return kept[:0:-1]
 
 
 def _cccp(problem: cp.Problem, solver: Any = None, **options: Any) -> Any:

@@ -119,6 +119,8 @@ def _simplified(problem: cp.Problem, sign: float) -> tuple[cp.Expression, list[c
             hidden.extend([rewritten(own) for own in node.args[0].constraints])
             return rewritten(node.args[0].objective.expr)
         if isinstance(node, cp.Expression) and node.size == 0:
+            atoms = (own for own in nodes(node) if isinstance(own, cx.Atom) and own.size)
+            hidden.extend(limit for atom in atoms for limit in cx.atom_domain(atom))
             return cp.Constant(np.zeros(node.shape))
         return rebuilt(node, rewritten)
 
@@ -183,6 +185,11 @@ def _attribute_constraints(variable: cp.Variable, cones: set[str]) -> list[cp.Co
         found.append(cp.NonNeg(-variable))
     if attributes["PSD"] and "PSD" not in cones or attributes["NSD"]:
         found.append(cp.PSD(variable if attributes["PSD"] else -variable))
+    if variable.is_complex() and (attributes["diag"] or attributes["sparsity"]):
+        is_zero = Coordinates([variable]).is_zero.reshape(-1, 2).all(axis=1)  # CVXPY forgets these
+        found.append(cp.vec(variable, order="C")[np.flatnonzero(is_zero)] == 0)
+    if variable.is_complex() and attributes["symmetric"]:
+        found.append(variable == variable.T)
     if variable.bounds is not None:
         lower, upper = map(dense, variable.bounds)
         found += [variable >= lower, variable <= upper]
@@ -190,7 +197,9 @@ def _attribute_constraints(variable: cp.Variable, cones: set[str]) -> list[cp.Co
 
 
 def is_hermitian(variable: cp.Variable) -> bool:
-    return any(variable.attributes[key] for key in ("symmetric", "hermitian", "PSD", "NSD"))
+    attributes = variable.attributes
+    is_real_symmetric = attributes["symmetric"] and not variable.is_complex()
+    return is_real_symmetric or any(attributes[key] for key in ("hermitian", "PSD", "NSD"))
 
 
 def other_attributes(variable: cp.Variable) -> dict[str, Any]:

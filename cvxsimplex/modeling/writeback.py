@@ -58,7 +58,7 @@ def write(
     """
     problem = statement.problem
     values = {} if point is None else _values(statement, point)
-    by_id = _duals(statement, duals or [])
+    by_id = {} if duals is None else _duals(statement, duals)
     for variable in problem.variables():
         variable.save_value(values.get(variable.id))
     for constraint in problem.constraints:
@@ -86,8 +86,6 @@ def _values(statement: Statement, point: Array) -> dict[int, Any]:
 
 
 def _duals(statement: Statement, duals: list[Any]) -> dict[int, Any]:
-    if not duals:
-        return {}
     by_id = {own.id: np.zeros(own.shape) for own in statement.problem.constraints if not own.size}
     for constraint, dual in zip(statement.constraints, duals):
         if dual is not None:

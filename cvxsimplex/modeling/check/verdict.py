@@ -78,10 +78,12 @@ class Inspection:
             doubt = f"its point misses {describe(constraint)} by {share:.1g} of its scale"
         elif self.is_contradiction(value - outcome.value):
             doubt = "its value is not that of the objective at its point"
-        elif bound is not None and bound > value:
-            if self.is_contradiction(bound - value):
+        elif bound is not None:
+            if self._is_rounding(value - outcome.value):
+                bound += value - outcome.value  # a gap is more exact than an expanded square
+            if bound > value and self.is_contradiction(bound - value):
                 doubt = "its bound is beyond the objective at its point"
-            bound = value - (bound - value)  # the two are known only as well as they agree
+            bound = value - abs(value - bound)  # the two are known only as well as they agree
         if doubt or bound is not None and not np.isfinite(bound):
             bound = None
         certified = (
@@ -145,7 +147,15 @@ class Inspection:
         """Whether two figures for the objective differ by more than any solver's inaccuracy."""
         if self.is_negligible(difference, _DISAGREEMENT):
             return False
-        return not abs(difference) <= _CANCELLATION * self._typical_sizes.sum()
+        is_small = abs(difference) <= _CANCELLATION * self._typical_sizes.sum()
+        return not (is_small or self._is_rounding(difference))
+
+    def _is_rounding(self, difference: float) -> bool:
+        """Whether a difference is no more than expanding ‖Xβ − y‖² around zero can lose."""
+        if abs(difference) <= _ROUNDING * abs(self.value):
+            return True
+        origin = Evaluator(self._statement.space.unpack(np.zeros(self.point.size)))
+        return abs(difference) <= _ROUNDING * (self._magnitude + self._term_sizes(origin).sum())
 
     def _objective(self, at: Evaluator) -> float:
         value = self._statement.sign * at(self._statement.objective).real.item()
@@ -168,8 +178,9 @@ class Inspection:
 
     @cached_property
     def _spread(self) -> float:
-        """How much the objective differs between here and typical points."""
-        return max(abs(self._objective(at) - self.value) for at in self._elsewhere)
+        """How much the objective differs at typical points; infinite if it is constant."""
+        spread = max(abs(self._objective(at) - self.value) for at in self._elsewhere)
+        return spread if spread > _ROUNDING * self._magnitude else np.inf
 
     @cached_property
     def _typical_sizes(self) -> Array:
@@ -179,7 +190,7 @@ class Inspection:
     def _least_scale(self) -> float:
         sizes = self._typical_sizes
         smallest = sizes[sizes > 0].min() if sizes.any() else 1.0
-        return _ZERO_SCALE * min(smallest, _MOST_OVER_SPREAD * self._spread or np.inf)
+        return _ZERO_SCALE * min(smallest, _MOST_OVER_SPREAD * self._spread)
 
     @cached_property
     def _elsewhere(self) -> list[Evaluator]:

@@ -105,6 +105,12 @@ class Backend:
         if _was_interrupted(self.name, raw):
             raise KeyboardInterrupt
         solution = chain.solver.invert(raw, inverse[-1])
+        if (
+            self.name == "SCIP"
+            and raw["scip_status"] == "gaplimit"
+            and not self._options.solver_options
+        ):
+            solution.status = cp.OPTIMAL  # the gap is ours
         self.lower_bound = partial(_lower_bound, self.name, data, raw, solution.copy())
         return _inverted(solution, chain, inverse)
 

@@ -55,7 +55,7 @@ def repair(geometry: Geometry, point: Array, units: Array) -> tuple[Array, float
     """
     system = geometry.system
     sizes = abs(system.matrix) @ np.abs(point) + np.abs(system.offset)
-    sizes = np.maximum(sizes, 1e-3 * (abs(system.matrix) @ units) / units.size)
+    sizes = np.maximum(sizes, 1e-3 * (abs(system.matrix) @ units) / max(units.size, 1))
     sizes[sizes == 0] = 1.0
     active = system.is_equality.copy()
     for attempt in range(5):

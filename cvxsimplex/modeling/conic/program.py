@@ -77,6 +77,11 @@ class Program:
             self._last = point.tobytes(), evaluator
         return evaluator
 
+    def point_of(self, solution: cx.Solution) -> Array:
+        twins = self.scaling.twin_space
+        unused = {twin.id: np.zeros(twin.shape) for twin in twins.variables}
+        return twins.pack(unused | solution.primal_vars)
+
     def objective(self, point: Array) -> float:
         at, split = self.at(point), self.split
         total = sum(weight / (at(below).item() or np.nan) for weight, below in split.inverses)

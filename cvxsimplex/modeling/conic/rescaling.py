@@ -1,25 +1,21 @@
 """Solving again in other units, while the scaled model's answer is in doubt."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-import cvxpy as cp
-
-from cvxsimplex.core.errors import InputError, NoSolution
+from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.inputs import Array
-from cvxsimplex.core.options import Options
 from cvxsimplex.core.result import INACCURATE, OPTIMAL, USER_LIMIT, Outcome
 from cvxsimplex.modeling.check.verdict import Check, Verdict
 from cvxsimplex.modeling.conic.program import Program
-from cvxsimplex.modeling.conic.second_opinion import second_opinion
+from cvxsimplex.modeling.conic.second_opinion import Attempts, second_opinion
 
-Run = Callable[[Program, Array | None], Outcome]
 _MAX_ROUNDS = 3
+_FAR_OUT = 1e-3  # of a constraint's scale; any feasible point is better than that
 _LOOSE_GAP = 1e-4  # of the objective's scale; past this a solver's residuals prove nothing
 
 
 def solve_accurately(
-    check: Check, program: Program, run: Run, start: Array | None, options: Options, confirm: bool
+    attempts: Attempts, program: Program, start: Array | None, confirm: bool
 ) -> Outcome:
     """Solve `program`; then, while in doubt, scaled around the solution; and last as written.
 
@@ -27,21 +23,17 @@ def solve_accurately(
     penalty or a loose bound. Exact penalties suit no scaling, and some solve only as written.
     With `confirm`, neither "infeasible" nor "unbounded" is believed of the scaled model alone.
     """
+    check, options = attempts.check, attempts.options
     statement = check.statement
-    try:
-        best = check.judge(run(program, start))
-    except (NoSolution, cp.SolverError) as failure:
-        if isinstance(failure, InputError) or isinstance(failure, NoSolution) and not confirm:
-            raise
-        best = second_opinion(failure, check, program, run, start)
+    first = attempts.answer(program, start)
+    if isinstance(first, NoSolution) and not confirm:
+        raise first
+    best = first if isinstance(first, Verdict) else second_opinion(first, attempts, program, start)
     if program.nonconvex:
         return best.outcome
-
-    def improved(other: Program) -> Verdict:
-        try:
-            return _better(best, check.judge(run(other, best.outcome.point)), check)
-        except (NoSolution, cp.SolverError):
-            return best
+    feasible = None
+    if best.violation is not None and confirm and not options.expired:
+        feasible = attempts.feasible_point(program)  # or proof that there is none
 
     def is_final() -> bool:
         """With settings of the user's own, a loose answer is what was asked for."""
@@ -52,23 +44,34 @@ def solve_accurately(
         if is_final() or not _is_doubtful(program, best, is_first=number == 0):
             break
         program, before = Program(statement, best.outcome.point), best.outcome.value
-        best = improved(program)
+        best = _better(best, attempts.answer(program, best.outcome.point), check)
         if not best.outcome.value < before - 1e-3 * abs(before):
             break
     is_unproved = program.split.is_convex and not best.certified
-    if (best.doubt or is_unproved) and not is_final():
-        was_rescaled = program.scaling.near is not None
-        if best.doubt or was_rescaled or not _is_nearly_proved(best, options.tol):
-            best = improved(Program(statement, as_written=True))
+    is_loose = not _is_nearly_proved(best, options.tol)
+    was_rescaled = program.scaling.near is not None
+    unscaled = None
+    if (best.doubt or is_unproved and (is_loose or was_rescaled)) and not is_final():
+        unscaled = attempts.as_written(best.outcome.point)
+        best = _better(best, unscaled, check)
+    if best.violation is not None and feasible is not None and best.violation.share > _FAR_OUT:
+        best = feasible
     outcome = best.outcome
-    if (
-        outcome.bound is None
-        or statement.space.is_integer.any()
-        or _is_nearly_proved(best, options.tol)
-    ):
+    if outcome.bound is None or statement.space.is_integer.any():
         return outcome
-    is_asked = outcome.status != OPTIMAL or options.solver_options
-    return replace(outcome, bound=None, status=outcome.status if is_asked else INACCURATE)
+    if _is_nearly_proved(best, options.tol):
+        return outcome
+    # Without a proof, the solver's word counts if it gives the same on the user's own model.
+    is_agreed = isinstance(unscaled, Verdict) and _agrees(unscaled, best)
+    keeps_status = is_agreed or options.solver_options or outcome.status != OPTIMAL
+    return replace(outcome, bound=None, status=outcome.status if keeps_status else INACCURATE)
+
+
+def _agrees(other: Verdict, best: Verdict) -> bool:
+    is_sound = other.outcome.status == OPTIMAL and not other.doubt
+    return is_sound and not best.inspection.is_contradiction(
+        other.outcome.value - best.outcome.value
+    )
 
 
 def _is_nearly_proved(verdict: Verdict, tol: float) -> bool:
@@ -91,9 +94,13 @@ def _is_doubtful(program: Program, verdict: Verdict, is_first: bool) -> bool:
     return 0 < share < 1e-5
 
 
-def _better(old: Verdict, new: Verdict, check: Check) -> Verdict:
+def _better(old: Verdict, new: object, check: Check) -> Verdict:
     """The point that is feasible and clearly lower, or else the surer one, with the best bound."""
-    if new.violation is not None or new.outcome.status == USER_LIMIT:
+    if (
+        not isinstance(new, Verdict)
+        or new.violation is not None
+        or new.outcome.status == USER_LIMIT
+    ):
         return old
     if old.violation is not None:
         return new

@@ -15,6 +15,7 @@ from cvxsimplex.modeling.conic.dccp_bridge import DccpBridge
 from cvxsimplex.modeling.conic.peaks import best_piece, peak_pieces
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.conic.rescaling import solve_accurately
+from cvxsimplex.modeling.conic.second_opinion import Attempts
 from cvxsimplex.modeling.conic.size_limits import solve_within_size
 from cvxsimplex.modeling.conic.solvers import choose_solver, name_of, require_conic_memory
 from cvxsimplex.modeling.conic.step import ConicStep
@@ -72,7 +73,8 @@ class ConicRoute:
             matrices = [v for v in variables if v.id in geometry.spectraplices]
             warn_of_constant_norms(program.split.convex, vectors, matrices)
         check = Check(statement, self._options.tol, lambda: program.scaling.typical_points)
-        outcome = solve_accurately(check, program, self._run, start, self._options, confirm)
+        attempts = Attempts(check, self._run, self.solver, self._options)
+        outcome = solve_accurately(attempts, program, start, confirm)
         return replace(outcome, duals=outcome.duals[: program.n_stated])
 
     def _run(self, program: Program, start: Array | None) -> Outcome:

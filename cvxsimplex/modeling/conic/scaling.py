@@ -146,6 +146,11 @@ class Scaling:
         if isinstance(atom, cx.HuberAtom):
             size = _worthwhile(self.size(first).max())
             return _times(size * size, cp.huber(_times(1 / size, self(first)), atom.M.value / size))
+        if isinstance(atom, cp.von_neumann_entr) and isinstance(first, cp.Variable):
+            # S(sN) = s S(N) − s log(s) tr N; CVXPY does not see that s N is Hermitian.
+            unit, twin = self.units[first.id], self.twins[first.id]
+            trace = cp.real(cp.trace(twin)) if twin.is_complex() else cp.trace(twin)
+            return unit * atom.copy([twin]) - unit * np.log(unit) * trace
         if type(atom) is cp.log:
             sizes = power_of_two(self.size(first, typical=True))
             return cp.log(cp.multiply(1 / sizes, self(first))) + np.log(sizes)

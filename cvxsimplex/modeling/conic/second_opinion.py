@@ -1,80 +1,121 @@
-"""Putting a scaled model's failure to the test, on the model as the user wrote it."""
+"""Putting a scaled model's failure to the test, before it becomes a verdict."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.inputs import Array
-from cvxsimplex.core.result import DIVERGED, INFEASIBLE, NOT_FOUND, UNBOUNDED, USER_LIMIT, Outcome
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.result import INACCURATE, INFEASIBLE, UNBOUNDED, USER_LIMIT, Outcome
 from cvxsimplex.modeling.check.verdict import Check, Verdict
+from cvxsimplex.modeling.conic.phase_one import least_violation
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.sets import real_rows
 
-Run = Callable[[Program, Array | None], Outcome]
 _BOX = 1e4  # times a variable's size: room enough to show that an objective goes on falling
 
 
+@dataclass(frozen=True)
+class Attempts:
+    """Ways to solve one statement: `run` takes a scaling of it, and a start."""
+
+    check: Check
+    run: Callable[[Program, Array | None], Outcome]
+    solver: Any
+    options: Options
+
+    def answer(
+        self, program: Program, start: Array | None
+    ) -> Verdict | NoSolution | cp.SolverError:
+        try:
+            return self.check.judge(self.run(program, start))
+        except (NoSolution, cp.SolverError) as failure:
+            if isinstance(failure, InputError):
+                raise
+            return failure
+
+    def as_written(self, start: Array | None) -> Verdict | NoSolution | cp.SolverError:
+        return self.answer(Program(self.check.statement, as_written=True), start)
+
+    def feasible_point(self, program: Program) -> Verdict | None:
+        """Any feasible point, under an honest status; raises if there is proof of none."""
+        point = least_violation(program, self.solver, self.options)
+        if point is None or (inspection := self.check.at(point)).violation is not None:
+            return None
+        duals = [None] * len(program.constraints)
+        return inspection.judge(Outcome(point, inspection.value, INACCURATE, duals=duals))
+
+
 def second_opinion(
-    failure: Exception, check: Check, program: Program, run: Run, start: Array | None
+    failure: NoSolution | cp.SolverError, attempts: Attempts, program: Program, start: Array | None
 ) -> Verdict:
-    """A feasible point of the unscaled model, or else the failure again, proved if it can be."""
-    claim = failure if isinstance(failure, NoSolution) else None
-    is_final = claim is not None and (claim.is_proved or claim.status == USER_LIMIT)
-    is_search = program.nonconvex and (claim is None or claim.status not in (INFEASIBLE, UNBOUNDED))
-    if is_final or is_search:
+    """A feasible point that refutes the failure, or else the failure again, proved if it can be."""
+    status = _status(failure)
+    is_search = program.nonconvex and status not in (INFEASIBLE, UNBOUNDED)
+    if is_search or status == USER_LIMIT or getattr(failure, "is_proved", False):
         raise failure
-    try:
-        found = check.judge(run(Program(check.statement, as_written=True), start))
-    except NoSolution as other:
-        if (
-            claim is None
-            or claim.status in (NOT_FOUND, DIVERGED)
-            and other.status == _SURE[claim.status]
-        ):
-            claim = other
-        claim.is_proved = claim.status == other.status or _has_certificate(claim)
-        raise claim from None
-    except cp.SolverError:
-        if claim is not None:
-            claim.is_proved = _has_certificate(claim)
-        raise failure from None
-    if claim is None:
-        if found.violation is not None:
+    unscaled = attempts.as_written(start)
+    if isinstance(failure, NoSolution) and failure.value < 0:
+        return _test_unbounded(failure, unscaled, attempts, program)
+    if isinstance(unscaled, Verdict) and unscaled.violation is None:
+        return unscaled
+    if isinstance(failure, NoSolution) and status == INFEASIBLE:
+        # A solver that takes a wrong point for feasible cannot see the rows in question.
+        failure.is_proved = isinstance(unscaled, Verdict) or _status(unscaled) == INFEASIBLE
+        has_duals = any(dual is not None for dual in failure.certificate or ())
+        if failure.is_proved and (has_duals or program.geometry.is_integer.any()):
             raise failure
-        return found
-    if claim.value > 0:
-        # A solver that takes this point for feasible cannot see the rows that the claim is about.
-        claim.is_proved = found.violation is not None
-    else:
-        claim.is_proved = found.violation is None and _falls_further(found, check, program, run)
-    if claim.is_proved or found.violation is not None:
+    found = None if program.nonconvex else attempts.feasible_point(program)
+    if found is None:
+        raise failure
+    if isinstance(unscaled, NoSolution) and unscaled.status == UNBOUNDED:
+        unscaled.point = found.outcome.point
+        return _test_unbounded(unscaled, found, attempts, program)
+    return found
+
+
+def _status(answer: object) -> str | None:
+    return answer.status if isinstance(answer, NoSolution) else None
+
+
+def _test_unbounded(
+    claim: NoSolution, unscaled: object, attempts: Attempts, program: Program
+) -> Verdict:
+    check = attempts.check
+    found = unscaled if isinstance(unscaled, Verdict) and unscaled.violation is None else None
+    point = claim.point if found is None else found.outcome.point
+    if point is not None and check.at(point).violation is not None:
+        # The solver's first point proves nothing, so the problem may be infeasible instead.
+        feasible = attempts.feasible_point(program)
+        point = None if feasible is None else feasible.outcome.point
+        if point is None:
+            raise claim
+    if _status(unscaled) == UNBOUNDED:
+        claim.status, claim.is_proved = UNBOUNDED, True
+    elif point is not None and claim.status == UNBOUNDED:
+        claim.is_proved = _falls_further(point, attempts, program)
+    if found is None or claim.is_proved:
         raise claim
     return found
 
 
-_SURE = {NOT_FOUND: INFEASIBLE, DIVERGED: UNBOUNDED}
-
-
-def _has_certificate(claim: NoSolution) -> bool:
-    """Scaling is by powers of two, so the scaled model's certificate is the user's too."""
-    return claim.status == INFEASIBLE and any(dual is not None for dual in claim.certificate or ())
-
-
-def _falls_further(found: Verdict, check: Check, program: Program, run: Run) -> bool:
+def _falls_further(point: Array, attempts: Attempts, program: Program) -> bool:
     """Whether a far better point lies in a wide box; unscaled, a solver misses a tiny slope."""
-    point, space = found.outcome.point, check.statement.space
+    statement, here = attempts.check.statement, attempts.check.at(point)
     radii = _BOX * np.maximum(np.abs(point), program.units)
     box = [
-        side * part <= radii[space.places[variable.id]].max()
-        for variable in space.variables
+        side * part <= radii[statement.space.places[variable.id]].max()
+        for variable in statement.space.variables
         for part in real_rows(variable)
         for side in (1, -1)
     ]
-    try:
-        other = check.judge(run(Program(check.statement.changed(None, *box)), None))
-    except (NoSolution, cp.SolverError):
+    other = attempts.answer(Program(statement.changed(None, *box)), None)
+    if not isinstance(other, Verdict) or other.violation is not None:
         return False
-    gain = found.outcome.value - other.outcome.value
-    return other.violation is None and gain > 0 and found.inspection.is_contradiction(gain)
+    gain = here.value - other.outcome.value
+    reaches_box = (np.abs(other.outcome.point) > radii / 10).any()
+    return bool(reaches_box and gain > 0 and here.is_contradiction(gain))

@@ -11,6 +11,7 @@ from cvxsimplex.core.inputs import as_choice
 from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.options import GRACE, Options
 from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling.reading.rows import oriented
 from cvxsimplex.modeling.reading.trees import nodes
 from cvxsimplex.modeling.statement import Statement
 from cvxsimplex.solvers.highs import TOLERANCES as HIGHS_TOLERANCES
@@ -41,8 +42,8 @@ _ATTEMPTS: dict[str, list[tuple[float, Settings]]] = {
     ],
     "SCS": [(1e-8, {**_first_order(1e-9), "max_iters": 10_000}), (1e-5, _first_order(1e-6))],
     "OSQP": [(1e-8, _first_order(1e-9)), (1e-5, {"max_iter": 100_000})],
-    "HIGHS": [(1e-9, HIGHS_TOLERANCES), (1e-6, {})],
-    "SCIP": [(1e-8, {"numerics/feastol": 1e-9}), (1e-6, {})],
+    "HIGHS": [(1e-9, {**HIGHS_TOLERANCES, "qp_regularization_value": 1e-12}), (1e-6, {})],
+    "SCIP": [(1e-7, {"numerics/feastol": 1e-7}), (1e-6, {})],  # any tighter, and cones stall it
 }
 _AS_THEY_COME = [(1e-8, {})]
 # Where each solver takes its limit in seconds: a keyword, or a key in the dictionary under one.
@@ -79,16 +80,21 @@ def choose_solver(name: Any, statement: Statement) -> Any:
         try:
             name = as_choice("solver", name, cx.INSTALLED_SOLVERS)
         except ValueError as error:
-            raise SolverUnavailable(
-                f"The solver {name} is not installed: {error} Install it, or leave it out."
-            ) from None
+            message = f"The solver {name} is not installed. Install it, or leave it out: {error}"
+            raise SolverUnavailable(message) from None
         if has_finite_set and name not in cx.INSTALLED_MI_SOLVERS:  # CVXPY would relax the set
             raise SolverUnavailable(f"FiniteSet needs a mixed-integer solver, and {name} is not.")
         return name
     if has_finite_set or statement.problem.is_mixed_integer():
-        return "SCIP" if "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
+        is_curved = not _is_piecewise_linear(statement)
+        return "SCIP" if is_curved and "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
     side = largest_cone([statement.objective, *statement.constraints])
     return "SCS" if side > _MAX_INTERIOR_POINT_DIM else "CLARABEL"
+
+
+def _is_piecewise_linear(statement: Statement) -> bool:
+    rows = [oriented(own) for own in statement.constraints if not isinstance(own, cp.FiniteSet)]
+    return statement.objective.is_pwl() and all(own and own[0].is_pwl() for own in rows)
 
 
 def name_of(solver: Any) -> str:
@@ -106,6 +112,8 @@ def completed(name: str, attempt: Settings, options: Options) -> Settings:
         settings["max_threads"] = 1  # its pool of threads would hang a process forked later
     if name == "HIGHS":
         settings |= {"mip_rel_gap": _GAP_SHARE * options.tol, "mip_abs_gap": 0.0}
+    if name == "SCIP":
+        settings["limits/gap"] = _GAP_SHARE * options.tol
     if name == "SCIPY":
         settings["scipy_options"] = {"mip_rel_gap": _GAP_SHARE * options.tol}
     settings |= copy.deepcopy(options.solver_options)  # CVXPY takes nested ones apart

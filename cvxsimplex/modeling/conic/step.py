@@ -56,6 +56,8 @@ class ConicStep(Step):
 
     def build(self, objective: Any, *more: cp.Constraint) -> cp.Problem:
         own = [constraint for constraint in self.constraints() if constraint is not None]
+        if not own and self.backend.name == "SCS":  # it refuses a problem without rows
+            own = [0 * self.program.flat[0] <= 1]
         return cp.Problem(cp.Minimize(objective), [*own, *self.extra, *more])
 
     @cached_property
@@ -83,11 +85,14 @@ class ConicStep(Step):
         if solution.status not in _NO_MINIMUM:
             return self.outcome(solution)
         status = DIVERGED if solution.status == cp.UNBOUNDED_INACCURATE else UNBOUNDED
+        duals = self.duals(solution)
         feasible = self.outcome(self.backend.solve(self.build(0.0)))
         if at is None and not self.is_convex:
             return feasible
         # The step's objective lies above the true one, so that is unbounded too.
-        raise NoSolution(status, "The objective falls without limit.")
+        claim = NoSolution(status, "The objective falls without limit.", certificate=duals)
+        claim.point = feasible.point * self.program.units
+        raise claim
 
     def outcome(self, solution: cx.Solution) -> Outcome:
         """The solver's point, clipped to the sets. `duals` is (raw point, duals)."""
@@ -96,9 +101,7 @@ class ConicStep(Step):
         if solution.status in _NO_POINT + _NO_MINIMUM:
             status = NOT_FOUND if solution.status == cp.INFEASIBLE_INACCURATE else INFEASIBLE
             raise NoSolution(status, "No point meets all the constraints.", certificate=duals)
-        twins = program.scaling.twin_space
-        unused = {twin.id: np.zeros(twin.shape) for twin in twins.variables}
-        raw = twins.pack(unused | solution.primal_vars)
+        raw = program.point_of(solution)
         point, status = self.tidy(raw), status_of(solution, options)
         value = program.objective(point)
         if status != OPTIMAL and not program.violation(point) <= _NEARLY_FEASIBLE:

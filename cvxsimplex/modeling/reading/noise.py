@@ -9,8 +9,8 @@ import numpy as np
 from cvxsimplex.core.inputs import Array
 
 CANCELLATION = 1e-15  # of the terms of a sum: what rounding can leave when they cancel
-ROUNDING = 1e-14  # of the largest row: what a few matrix products can leave of a zero
-_GAP = 1e-11  # to the smallest true row; rows in mixed units come in smaller steps
+ROUNDING = 1e-13  # of the largest row: what a few matrix products can leave of a zero
+_GAP = 1e-10  # to the smallest true row; rows in mixed units come in smaller steps
 _INVISIBLE = 1e-10  # under every solver's tolerance
 
 
