@@ -17,6 +17,7 @@ import cvxsimplex as cs
 
 SURELY_FEASIBLE, SURELY_INFEASIBLE = 1e-10, 2e-8  # for the least violation of the clean rows
 VALUE_TOLERANCE = 2e-6
+PATIENCE = 5  # seconds, for models that take milliseconds
 NEEDS_SCIP = "needs SCIP"
 
 
@@ -119,7 +120,7 @@ def faults(seed):
     problem, x, _, rows = model.as_users_write_it()
     truth = Truth(model)
     try:
-        result = cs.solve(problem, solver=model.solver)
+        result = cs.solve(problem, solver=model.solver, time_limit=PATIENCE)
     except cp.SolverError as error:
         lacks_scip = "SCIP" in str(error) and "SCIP" not in cp.installed_solvers()
         return [NEEDS_SCIP if lacks_scip else "crash: SolverError"]
@@ -129,7 +130,7 @@ def faults(seed):
         found += _point_faults(truth, result, point / model.total)
     if not found and model.discrete is None and truth.is_exact and model.penalty != "inv_linf":
         found += _dual_faults(truth, result, duals)
-    again = cs.solve(problem, solver=model.solver)
+    again = cs.solve(problem, solver=model.solver, time_limit=PATIENCE)
     if again != result or not np.array_equal(x.value, point):
         found.append("not repeatable")
     return found
@@ -144,6 +145,8 @@ def _status_faults(truth, result):
         yield f"false {status}: it is infeasible"
     elif status == "unbounded" and not is_unbounded or status == "optimal" and is_unbounded:
         yield f"false {status}"
+    elif status == "user_limit":
+        yield "stalled"
     elif status not in ("optimal", "infeasible", "unbounded"):
         is_search = truth.model.discrete == "cardinality"
         yield f"unsure: {status}{' in a search for supports' * is_search}"
@@ -189,7 +192,7 @@ def _dual_faults(truth, result, duals):
         size = max(np.abs(dual * k).max() for dual, k in zip(duals, model.row_scales))
         if not size or truth.least_lagrangian([dual / size for dual in duals], 0.0) < -1e-9:
             yield "false certificate of infeasibility"
-    elif duals:
+    elif duals and model.loss != "none":  # an objective of zero gives the duals no scale
         value = model.sign * result.value / model.unit - model.offset
         duals = [dual / model.unit for dual in duals]
         if truth.least_lagrangian(duals, truth.loss) < value - 1e-4 * (1 + abs(value)):

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any, Protocol
 
+import numpy as np
+
 from cvxsimplex.core.errors import Declined, InputError, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
@@ -38,8 +40,8 @@ class Route(Protocol):
 
     def solve(self, start: Array | None, finish: bool = True) -> Outcome: ...
 
-    def typical_points(self) -> list[Array]:
-        """A few points on the sets, and of the variables' expected sizes, for the check."""
+    def typical_points(self, solution: Array) -> list[Array]:
+        """See `Check`."""
 
 
 Doubted = list[tuple[Route, Verdict | Exception]]
@@ -69,7 +71,7 @@ class Router:
             except Declined as reason:
                 self.route = ConicRoute(statement, options, str(reason))
         self._first = self.route
-        self.check = Check(statement, options.tol, lambda: self.route.typical_points())
+        self.check = Check(statement, options.tol, lambda own: self.route.typical_points(own))
 
     def solve(self, start: Array | None, finish: bool = True) -> Verdict:
         """Without `finish`, duals and proofs may be left out."""
@@ -146,7 +148,7 @@ class Router:
             return False
         if claim.is_proved or claim.status == UNBOUNDED or claim.certificate is None:
             return claim.is_proved
-        typical = self.route.typical_points()[0]
+        typical = self.route.typical_points(np.zeros(self._statement.space.size))[0]
         return proves_infeasibility(self._statement, claim.certificate, typical)
 
     def _after(self, route: Route, reason: str) -> Route | None:

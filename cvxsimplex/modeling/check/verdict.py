@@ -22,7 +22,6 @@ _CANCELLATION = 1e-10  # of the terms' typical size: what a route may lose by ex
 _ROUNDING = 1e-13  # of the objective: a difference that needs no scale to be called none
 _ZERO_SCALE = 1e-3  # of the smallest term's typical size, for an optimum that has no size
 _MOST_OVER_SPREAD = 100  # a larger term is mostly constant on the feasible set
-_FAR = 10  # times the solution's size: a typical value beyond this came from a loose limit
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,12 @@ class Verdict:
 class Check:
     """Holds outcomes against a statement, at the Parameters' current values.
 
-    `typical_points` gives a few points of the domain, and is asked only in doubtful cases.
+    Given a solution, `typical_points` gives a few other points on the sets, with the other
+    variables at their expected sizes. It is asked only in doubtful cases.
     """
 
     def __init__(
-        self, statement: Statement, tol: float, typical_points: Callable[[], list[Array]]
+        self, statement: Statement, tol: float, typical_points: Callable[[Array], list[Array]]
     ) -> None:
         self.statement, self.tol, self.typical_points = statement, tol, typical_points
         self.has_attributes = any(map(other_attributes, statement.space.variables))
@@ -198,10 +198,4 @@ class Inspection:
 
     @cached_property
     def _typical(self) -> list[Array]:
-        points = [point.copy() for point in self._check.typical_points()]
-        for point in points:
-            for place in self._statement.space.places.values():
-                size = np.abs(point[place]).sum()
-                most = _FAR * max(np.abs(self.point[place]).sum(), place.stop - place.start)
-                point[place] *= most / max(size, most)
-        return points
+        return self._check.typical_points(self.point)

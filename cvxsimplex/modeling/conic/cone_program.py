@@ -10,7 +10,7 @@ from cvxsimplex.core.inputs import Array, Matrix
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.solvers import highs
 
-_RADIUS = 10  # times the point's largest entry: how far, in ℓ₁, the true minimiser is allowed for
+_RADIUS = 3  # times the point's largest entry: how far, in ℓ₁, the true minimiser is allowed for
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.check.cones import cone_violation
 from cvxsimplex.modeling.conic.calculus import Differentiator
 from cvxsimplex.modeling.conic.geometry import Geometry
-from cvxsimplex.modeling.conic.scaling import Scaling, power_of_two
+from cvxsimplex.modeling.conic.scaling import Scaling
 from cvxsimplex.modeling.conic.split import Split, resolve, weighted
+from cvxsimplex.modeling.conic.units import power_of_two
 from cvxsimplex.modeling.reading.linear import constant
 from cvxsimplex.modeling.reading.rows import oriented
 from cvxsimplex.modeling.reading.terms import Summand

@@ -106,12 +106,18 @@ def _better(old: Verdict, new: object, check: Check) -> Verdict:
         return new
     lower, higher = sorted([old, new], key=lambda own: own.outcome.value)
     gain = higher.outcome.value - lower.outcome.value
-    is_clear = not lower.inspection.is_negligible(gain, check.tol)
     is_as_sure = lower.outcome.status == OPTIMAL or higher.outcome.status != OPTIMAL
-    is_worth_it = is_as_sure and is_clear or lower.inspection.is_contradiction(gain)
-    best = lower if is_worth_it else max(lower, higher, key=_sureness)
+    is_clear = (
+        is_as_sure and not higher.certified and not lower.inspection.is_negligible(gain, check.tol)
+    )
+    # Against a proof, a small gain comes from bending a constraint within its tolerance.
+    best = (
+        lower
+        if is_clear or lower.inspection.is_contradiction(gain)
+        else max(lower, higher, key=_sureness)
+    )
     bounds = [own.outcome.bound for own in (old, new) if own.outcome.bound is not None]
-    standing = [bound for bound in bounds if bound <= lower.outcome.value]
+    standing = [bound for bound in bounds if bound <= best.outcome.value]
     return best.inspection.judge(replace(best.outcome, bound=max(standing, default=None)))
 
 

@@ -36,8 +36,8 @@ class ConicRoute:
         self.description = f"conic ({name_of(self.solver)}): {reason}"
         self._program: Program | None = None
 
-    def typical_points(self) -> list[Array]:
-        return (self._program or Program(self._statement)).scaling.typical_points
+    def typical_points(self, solution: Array) -> list[Array]:
+        return (self._program or Program(self._statement)).scaling.typical_points(solution)
 
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         """`start` has NaN for the variables that have no value."""
@@ -72,7 +72,7 @@ class ConicRoute:
             vectors = [v for v in variables if geometry.on_simplex(v)]
             matrices = [v for v in variables if v.id in geometry.spectraplices]
             warn_of_constant_norms(program.split.convex, vectors, matrices)
-        check = Check(statement, self._options.tol, lambda: program.scaling.typical_points)
+        check = Check(statement, self._options.tol, program.scaling.typical_points)
         attempts = Attempts(check, self._run, self.solver, self._options)
         outcome = solve_accurately(attempts, program, start, confirm)
         return replace(outcome, duals=outcome.duals[: program.n_stated])

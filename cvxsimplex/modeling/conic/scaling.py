@@ -9,29 +9,13 @@ from cvxsimplex.core.inputs import Array
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic.geometry import Geometry
 from cvxsimplex.modeling.conic.split import Split
+from cvxsimplex.modeling.conic.units import HOMOGENEOUS, Units, power_of_two, worthwhile
 from cvxsimplex.modeling.reading.affine import Coordinates
 from cvxsimplex.modeling.reading.noise import is_noise
 from cvxsimplex.modeling.reading.terms import exponent
 from cvxsimplex.modeling.reading.trees import addends, nodes, rebuilt
 from cvxsimplex.modeling.reading.values import Evaluator
 from cvxsimplex.modeling.statement import other_attributes
-
-# Atoms with f(s · a, s · b, ...) = s · f(a, b, ...).
-_HOMOGENEOUS = (
-    cp.norm1, cx.Pnorm, cp.norm_inf, cp.abs, cp.normNuc, cp.sigma_max, cp.lambda_max, cp.max,
-    cp.min, cp.maximum, cp.minimum, cp.sum_largest, cp.rel_entr, cp.kl_div,
-)  # fmt: skip
-
-
-def power_of_two(size: Any) -> Any:
-    """The nearest power of two, which scales without rounding; 1 where the size says nothing."""
-    with np.errstate(all="ignore"):
-        return np.where(np.isfinite(size) & (size > 0), 2.0 ** np.round(np.log2(size)), 1.0)[()]
-
-
-def _worthwhile(size: float) -> float:
-    size = power_of_two(size)
-    return 1.0 if 1 / 8 <= size <= 8 else float(size)
 
 
 class Scaling:
@@ -47,20 +31,23 @@ class Scaling:
         # perspective keeps a second expression of its variables, out of reach of substitution.
         hidden = [n for root in roots for n in nodes(root) if isinstance(n, cx.PerspectiveAtom)]
         kept = {v.id for atom in hidden for v in atom.variables()}
-        self.units = dict.fromkeys(self.space.places, 1.0)
-        if not as_written:
-            self.units = _infer_units(roots, geometry, kept, near)
+        self._units = Units.ones(geometry) if as_written else Units.inferred(roots, geometry, kept)
+        if near is not None:
+            self._units = self._units.around(near)
+        self.units = self._units.of_variable
         self.twins = {v.id: v if v.id in kept else _twin(v, geometry) for v in self.space.variables}
         self.twin_space = Coordinates(list(self.twins.values()))
-        self.unit_vector = _spread(self.units, self.space)
+        self.unit_vector = self._units.vector
         rng = np.random.default_rng(0)
-        self.typical_points = points = [
-            geometry.random_point(rng, self.unit_vector) for _ in range(2)
-        ]
+        self._points = points = [geometry.random_point(rng, self.unit_vector) for _ in range(2)]
         self._typical = [Evaluator(self.space.unpack(point)) for point in points]
         self._local, self._far = self._typical, points[0]
         self._origin = Evaluator(self.space.unpack(np.zeros(self.space.size)))
         self._done: dict[int, tuple[Any, Any]] = {}
+
+    def typical_points(self, solution: Array) -> list[Array]:
+        """Points of the variables' expected sizes, in the light of a solution."""
+        return [self._units.resized(point, solution) for point in self._points]
 
     def size(self, *exprs: cp.Expression, typical: bool = False) -> Array:
         """The magnitude of each entry, the largest over the expressions."""
@@ -135,16 +122,16 @@ class Scaling:
         if self._as_written:
             return rebuilt(atom, self)
         if isinstance(atom, cp.quad_over_lin):
-            top, below = (_worthwhile(np.linalg.norm(self.size(arg))) for arg in atom.args)
+            top, below = (worthwhile(np.linalg.norm(self.size(arg))) for arg in atom.args)
             args = [_times(1 / top, self(first)), _times(1 / below, self(atom.args[1]))]
             return _times(top * top / below, atom.copy(args))
         if isinstance(atom, cx.QuadForm) and first.is_affine():
-            size, matrix = _worthwhile(self.size(first).sum()), atom.args[1].value
-            weight = _worthwhile(np.abs(matrix.diagonal()).mean())
+            size, matrix = worthwhile(self.size(first).sum()), atom.args[1].value
+            weight = worthwhile(np.abs(matrix.diagonal()).mean())
             form = cp.quad_form(_times(1 / size, self(first)), matrix / weight, assume_PSD=True)
             return _times(size * size * weight, form)
         if isinstance(atom, cx.HuberAtom):
-            size = _worthwhile(self.size(first).max())
+            size = worthwhile(self.size(first).max())
             return _times(size * size, cp.huber(_times(1 / size, self(first)), atom.M.value / size))
         if isinstance(atom, cp.von_neumann_entr) and isinstance(first, cp.Variable):
             # S(sN) = s S(N) − s log(s) tr N; CVXPY does not see that s N is Hermitian.
@@ -154,10 +141,10 @@ class Scaling:
         if type(atom) is cp.log:
             sizes = power_of_two(self.size(first, typical=True))
             return cp.log(cp.multiply(1 / sizes, self(first))) + np.log(sizes)
-        degree = 1.0 if isinstance(atom, _HOMOGENEOUS) else exponent(atom)
+        degree = 1.0 if isinstance(atom, HOMOGENEOUS) else exponent(atom)
         if degree is None:
             return rebuilt(atom, self)
-        size = _worthwhile(self.size(*atom.args).max())
+        size = worthwhile(self.size(*atom.args).max())
         return _times(size**degree, rebuilt(atom, lambda arg: _times(1 / size, self(arg))))
 
 
@@ -175,61 +162,3 @@ def _twin(variable: cp.Variable, geometry: Geometry) -> cp.Variable:
     if variable.id in geometry.hermitian and not variable.attributes["diag"]:
         kind = {"hermitian" if variable.is_complex() else "symmetric": True}
     return cp.Variable(variable.shape, **kind, **other_attributes(variable))
-
-
-def _spread(units: dict[int, float], space: Coordinates) -> Array:
-    lengths = [place.stop - place.start for place in space.places.values()]
-    return np.repeat([units.get(key, 1.0) for key in space.places], lengths)
-
-
-def _infer_units(
-    roots: list[Any], geometry: Geometry, kept: set[int], near: Array | None
-) -> dict[int, float]:
-    """A set's total is its variable's unit. Others get theirs from the solution `near`, or by
-    balancing the sums that they are in."""
-    space = geometry.space
-    units = {key: float(power_of_two(total)) for key, total in geometry.totals().items()}
-    discrete = [v.id for v in space.variables if {"boolean", "integer"} & set(other_attributes(v))]
-    units |= dict.fromkeys([*kept, *discrete], 1.0)
-    free = [key for key in space.places if key not in units]
-    sums = [] if len(units) == len(space.variables) else _sums(roots)
-    while len(units) < len(space.variables):
-        point = geometry.random_point(np.random.default_rng(0), _spread(units, space))
-        for key, place in space.places.items():
-            if key not in units:  # at unit size, wherever its bounds are
-                point[place] = np.linspace(0.5, 1.5, place.stop - place.start)
-        at = Evaluator(space.unpack(point))
-        guesses: dict[int, list[float]] = {}
-        for terms in sums:
-            unknown = [[v.id for v in term.variables() if v.id not in units] for term in terms]
-            sizes = [np.nan_to_num(np.abs(at(term)), posinf=0).max() for term in terms]
-            known = max((size for size, ids in zip(sizes, unknown) if not ids), default=0.0)
-            for term, size, ids in zip(terms, sizes, unknown):
-                degree = 2 if term.is_quadratic() and not term.is_affine() else 1
-                scalable = degree == 2 or term.is_pwl() or isinstance(term, _HOMOGENEOUS)
-                if len(ids) == 1 and known > 0 and size > 0 and scalable and _is_pure(term, at):
-                    guesses.setdefault(ids[0], []).append((known / size) ** (1 / degree))
-        if not guesses:
-            break
-        # A loose limit such as x <= 1e9 says less about the size of x than a tight one.
-        units |= {key: _worthwhile(min(found)) for key, found in guesses.items()}
-    units = {v.id: units.get(v.id, 1.0) for v in space.variables}
-    if near is None:
-        return units
-    for key in free:
-        size = np.abs(near[space.places[key]]).max()
-        if not 1e-2 < size / units[key] < 1e2:
-            # A variable at zero says only that a large unit, from a loose limit, was too large.
-            is_zero = size < 1e-9 * units[key]
-            units[key] = min(units[key], 1.0) if is_zero else float(power_of_two(size))
-    return units
-
-
-def _sums(roots: list[Any]) -> list[list[cp.Expression]]:
-    roots = [root.expr if isinstance(root, cx.Equality | cx.Inequality) else root for root in roots]
-    return [n.args for root in roots for n in nodes(root) if isinstance(n, cx.AddExpression)]
-
-
-def _is_pure(term: cp.Expression, at: Evaluator) -> bool:
-    """Whether the term vanishes with its variables, so that its size follows theirs."""
-    return not Evaluator({v.id: 0 * at(v) for v in term.variables()})(term).any()

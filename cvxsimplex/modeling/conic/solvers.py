@@ -110,6 +110,8 @@ def completed(name: str, attempt: Settings, options: Options) -> Settings:
     settings = dict(attempt)
     if name == "CLARABEL":
         settings["max_threads"] = 1  # its pool of threads would hang a process forked later
+    if name == "OSQP":  # by default it calls a problem infeasible that is only nearly so
+        settings |= {"eps_prim_inf": 1e-8, "eps_dual_inf": 1e-8}
     if name == "HIGHS":
         settings |= {"mip_rel_gap": _GAP_SHARE * options.tol, "mip_abs_gap": 0.0}
     if name == "SCIP":

@@ -45,7 +45,7 @@ class UntouchedRoute:
         self.solver = choose_solver(options.solver, statement)
         self.description = f"conic ({name_of(self.solver)}, as written): {reason}"
 
-    def typical_points(self) -> list[Array]:
+    def typical_points(self, solution: Array) -> list[Array]:
         rng, units = np.random.default_rng(0), np.ones(self._statement.space.size)
         return [self._sets.random_point(rng, units) for _ in range(2)]
 

@@ -57,14 +57,12 @@ class MixedRoute:
         self._statement, self._options, self._atom = statement, options, atom
         self.description = "native (factors)"
 
-    def typical_points(self) -> list[Array]:
-        """Around the last solution, since nothing else gives the variables a size."""
-        rng, size = np.random.default_rng(0), np.abs(self._last).max() or 1.0
-        return list(size * rng.standard_normal((2, self._last.size)))
+    def typical_points(self, solution: Array) -> list[Array]:
+        size = np.abs(solution).max() or 1.0  # nothing else gives the variables one
+        return list(size * np.random.default_rng(0).standard_normal((2, solution.size)))
 
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         statement, atom = self._statement, self._atom
-        self._last = np.zeros(statement.space.size)
         relaxed: Outcome | None = None
         try:
             if self._options.solver is not None:
@@ -79,7 +77,7 @@ class MixedRoute:
             outcome = self._factored(problem, None)
             if finish and sum(atom.args[0].shape) <= _MAX_BOUNDED:
                 outcome, relaxed = self._with_relaxation(problem, outcome)
-        atom.known, self._last = outcome.factors, outcome.point
+        atom.known = outcome.factors
         return replace(outcome, bound=None if relaxed is None else relaxed.bound)
 
     def _with_relaxation(self, problem: Any, outcome: Outcome) -> tuple[Outcome, Outcome | None]:

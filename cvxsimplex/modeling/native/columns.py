@@ -42,7 +42,7 @@ class ColumnsRoute:
         self._statement, self._options = statement, options
         (self._variable,) = statement.space.variables
 
-    def typical_points(self) -> list[Array]:
+    def typical_points(self, solution: Array) -> list[Array]:
         weights = np.random.default_rng(0).exponential(size=(2, *self._variable.shape))
         weights *= self._total / weights.sum(axis=1 + self._axis, keepdims=True)
         return list(weights.reshape(2, -1))

@@ -45,7 +45,7 @@ class NativeRoute:
     def description(self) -> str:
         return f"native ({self._solver.description})"
 
-    def typical_points(self) -> list[Array]:
+    def typical_points(self, solution: Array) -> list[Array]:
         rng, domain = np.random.default_rng(0), self._model.domain
         return [self.recogniser.coordinates(domain.random_point(rng)) for _ in range(2)]
 
