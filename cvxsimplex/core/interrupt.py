@@ -1,5 +1,6 @@
 """Waiting for compiled code, which sees neither Ctrl-C nor the clock."""
 
+import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -32,6 +33,7 @@ def interruptibly(call: Callable[[], Answer], options: Options) -> Answer:
     try:
         thread.start()
         while not _ends_within(future, _POLL):
+            _reclaim_ctrl_c()
             if options.time_left < -_PATIENCE:
                 raise OutOfTime
     except KeyboardInterrupt:
@@ -43,3 +45,10 @@ def interruptibly(call: Callable[[], Answer], options: Options) -> Answer:
 
 def _ends_within(future: Future, seconds: float) -> bool:
     return bool(wait([future], seconds).done)
+
+
+def _reclaim_ctrl_c() -> None:
+    """SCS and OSQP put their own handler in the place of Python's, and then look at it seldom."""
+    handler = signal.getsignal(signal.SIGINT)
+    if callable(handler) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, handler)

@@ -189,16 +189,13 @@ class Router:
     ) -> Verdict:
         """The best of a route's unfinished answer, the start and the obvious points."""
         status = USER_LIMIT if failure.status == USER_LIMIT else INACCURATE
-        points = obvious_points(self._statement, start)
-        for inspection in map(self.check.at, points):
-            if (
-                verdict is None or inspection.value < verdict.outcome.value
-            ) and inspection.is_witness:
-                earlier = None if verdict is None else verdict.outcome
-                history = [] if earlier is None else earlier.history
-                outcome = Outcome(
-                    inspection.point, inspection.value, status, history, earlier and earlier.bound
-                )
+        for inspection in map(self.check.at, obvious_points(self._statement, start)):
+            is_better = verdict is None or inspection.value < verdict.outcome.value
+            if is_better and inspection.is_witness:
+                outcome = Outcome(inspection.point, inspection.value, status)
+                if verdict is not None:
+                    outcome.history = [*verdict.outcome.history, inspection.value]
+                    outcome.bound = verdict.outcome.bound
                 verdict = inspection.judge(outcome)
         if verdict is None:
             raise failure

@@ -50,6 +50,9 @@ class Feasibility:
         found = [Violation(share, own) for own in constraints if (share := self._share(own))]
         return max(found, key=lambda violation: violation.share, default=None)
 
+    def meets(self, constraints: list[cp.Constraint]) -> bool:
+        return not any(map(self._share, constraints))
+
     def of_attributes(self) -> Violation | None:
         """Whole numbers and patterns of zeros, which must hold exactly."""
         space, point = self._space, self._point

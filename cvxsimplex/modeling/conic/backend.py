@@ -104,13 +104,9 @@ class Backend:
             raise
         if _was_interrupted(self.name, raw):
             raise KeyboardInterrupt
+        if self.name == "SCIP":
+            _read_scip_limits(raw, self._options)
         solution = chain.solver.invert(raw, inverse[-1])
-        if (
-            self.name == "SCIP"
-            and raw["scip_status"] == "gaplimit"
-            and not self._options.solver_options
-        ):
-            solution.status = cp.OPTIMAL  # the gap is ours
         self.lower_bound = partial(_lower_bound, self.name, data, raw, solution.copy())
         return _inverted(solution, chain, inverse)
 
@@ -198,6 +194,14 @@ def _was_interrupted(name: str, raw: Any) -> bool:
     if name == "OSQP":
         return "interrupted" in raw.info.status
     return name == "SCIP" and raw["scip_status"] == "userinterrupt"
+
+
+def _read_scip_limits(raw: dict[str, Any], options: Options) -> None:
+    """CVXPY calls each of SCIP's limits inaccurate, and expects a point from it."""
+    if raw["scip_status"] == "gaplimit" and not options.solver_options:
+        raw["status"] = cp.OPTIMAL  # the gap is ours
+    elif raw["status"] == cp.OPTIMAL_INACCURATE and "primal" not in raw:
+        raw["status"] = cp.SOLVER_ERROR
 
 
 def _lower_bound(name: str, data: dict[str, Any], raw: Any, solution: cx.Solution) -> float | None:

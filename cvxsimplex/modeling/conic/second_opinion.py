@@ -1,7 +1,7 @@
 """Putting a scaled model's failure to the test, before it becomes a verdict."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -16,7 +16,7 @@ from cvxsimplex.modeling.conic.phase_one import least_violation
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.sets import real_rows
 
-_BOX = 1e4  # times a variable's size: room enough to show that an objective goes on falling
+_BOX = 100  # times a variable's size: room enough to show that an objective goes on falling
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,8 @@ def _test_unbounded(
         claim.is_proved = _falls_further(point, attempts, program)
     if found is None or claim.is_proved:
         raise claim
-    return found
+    # The two scalings disagree, so only a proof makes this point optimal.
+    return found if found.certified else check.judge(replace(found.outcome, status=INACCURATE))
 
 
 def _falls_further(point: Array, attempts: Attempts, program: Program) -> bool:

@@ -43,7 +43,8 @@ _ATTEMPTS: dict[str, list[tuple[float, Settings]]] = {
     "SCS": [(1e-8, {**_first_order(1e-9), "max_iters": 10_000}), (1e-5, _first_order(1e-6))],
     "OSQP": [(1e-8, _first_order(1e-9)), (1e-5, {"max_iter": 100_000})],
     "HIGHS": [(1e-9, {**HIGHS_TOLERANCES, "qp_regularization_value": 1e-12}), (1e-6, {})],
-    "SCIP": [(1e-7, {"numerics/feastol": 1e-7}), (1e-6, {})],  # any tighter, and cones stall it
+    # Under the tighter tolerance SCIP can branch on a cone without end, hence the limit on nodes.
+    "SCIP": [(1e-7, {"numerics/feastol": 1e-7, "limits/totalnodes": 2000}), (1e-6, {})],
 }
 _AS_THEY_COME = [(1e-8, {})]
 # Where each solver takes its limit in seconds: a keyword, or a key in the dictionary under one.
@@ -58,7 +59,7 @@ _TIME_LIMITS = {
     "GUROBI": ["TimeLimit"],
 }
 _LONGEST_LIMIT = 1e9  # seconds; some solvers refuse more
-_GAP_SHARE = 0.1  # of `tol`, for an integer solver's gap: its objective lacks our constants
+_GAP_SHARE = 0.3  # of `tol`, for an integer solver's gap: its objective lacks our constants
 
 _MAX_INTERIOR_POINT_DIM = 64  # Clarabel's memory grows with the fourth power of a PSD cone's side
 _SINGLE_CONES = (cp.PSD, cp.lambda_max, cp.tr_inv)

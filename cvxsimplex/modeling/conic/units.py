@@ -61,8 +61,10 @@ class Units:
         discrete = [key for key, place in space.places.items() if geometry.is_integer[place].any()]
         units |= dict.fromkeys([*kept, *discrete], 1.0)
         fixed = frozenset(units)
-        sums = [] if len(units) == len(space.variables) else _sums(roots)
-        while len(units) < len(space.variables) and (guesses := _guesses(sums, geometry, units)):
+        while len(units) < len(space.variables):
+            guesses = _guesses(_sums(roots), geometry, units)
+            if not (guesses := guesses or _guesses(_pure_numbers(roots), geometry, units)):
+                break
             for key, found in guesses.items():
                 # A loose limit such as x <= 1e9 says less about the size of x than a tight one.
                 size, others = min(found, key=lambda guess: guess[0])
@@ -110,6 +112,14 @@ def _spread(units: dict[int, float], geometry: Geometry) -> Array:
 def _sums(roots: list[Any]) -> list[list[cp.Expression]]:
     roots = [root.expr if isinstance(root, cx.Equality | cx.Inequality) else root for root in roots]
     return [n.args for root in roots for n in nodes(root) if isinstance(n, cx.AddExpression)]
+
+
+def _pure_numbers(roots: list[Any]) -> list[list[cp.Expression]]:
+    """The arguments of exponentials, each beside the 1 that it is measured against."""
+    atoms = (
+        n for n in nodes(roots) if isinstance(n, cp.exp | cp.logistic | cp.log_sum_exp | cp.log1p)
+    )
+    return [[atom.args[0], cp.Constant(1.0)] for atom in atoms]
 
 
 def _guesses(
