@@ -84,6 +84,12 @@ class SimplexDomain:
     def random_point(self, rng: np.random.Generator) -> Array:
         return self.total * rng.dirichlet(np.full(self.dim, min(1.0, 3 / self.dim)))
 
+    def typical_point(self, rng: np.random.Generator) -> Array:
+        """A mixture of three random vertices, at which a loss is cheap to evaluate."""
+        weights = rng.exponential(size=3)
+        vertices = rng.integers(self.dim, size=3)
+        return np.bincount(vertices, weights * (self.total / weights.sum()), self.dim)
+
     def centre(self) -> Array:
         return np.full(self.dim, self.total / self.dim)
 
@@ -136,6 +142,8 @@ class SpectraplexDomain(SimplexDomain):
     def random_point(self, rng: np.random.Generator) -> Array:
         frame = self.random_frame(rng, 2)
         return self.compose(np.full(2, self.total / inner(frame, frame)), frame)
+
+    typical_point = random_point
 
     def centre(self) -> Array:
         identity = np.eye(self.dim, dtype=complex if self.is_complex else float)

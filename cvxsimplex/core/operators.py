@@ -10,6 +10,10 @@ import scipy.sparse as sp
 from cvxsimplex.core.inputs import Array, Matrix
 from cvxsimplex.core.memory import require_memory
 
+_SMALL = 50_000  # entries, under which a whole product is cheaper than picking columns
+_SPARSE = 1 / 20  # the share of columns under which picking them pays
+_SPARSE_BY_COLUMNS = 1 / 4  # the same, where each column is contiguous
+
 
 class Operator(Protocol):
     """A real-linear map to real vectors, with ⟨forward(x), r⟩ = ⟨x, adjoint(r)⟩."""
@@ -30,10 +34,13 @@ class Design:
     matrix: Matrix
 
     def forward(self, x: Array) -> Array:
-        if self.matrix.size > 50_000 and np.count_nonzero(x) < x.size / 20:
-            used = np.flatnonzero(x)
-            return self.matrix[:, used] @ x[used]
-        return self.matrix @ x
+        matrix = self.matrix
+        if matrix.size > _SMALL:
+            (used,) = (x != 0).nonzero()
+            by_columns = type(matrix) is np.ndarray and matrix.flags.f_contiguous
+            if used.size < x.size * (_SPARSE_BY_COLUMNS if by_columns else _SPARSE):
+                return matrix[:, used] @ x[used]
+        return matrix @ x
 
     def adjoint(self, r: Array) -> Array:
         return self.matrix.T @ r

@@ -58,7 +58,7 @@ def run_jobs(
     items: Sequence[Item] | range,
     n_jobs: int | None,
     label: str | None = None,
-    goes_on: Callable[[Item], bool] = lambda item: True,
+    goes_on: Callable[[Any], bool] = lambda item: True,
     **backend_hints: str,
 ) -> Iterator[Answer]:
     """Yield `function(item)` in order, computed on joblib's current backend, while `goes_on`."""

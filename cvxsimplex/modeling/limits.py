@@ -22,9 +22,7 @@ _LARGE_VARIABLE = 200_000
 
 def within_limits(call: Callable[[], Answer], statement: Statement, options: Options) -> Answer:
     """Run a native solver so that no long call into BLAS can hold up Ctrl-C or the deadline."""
-    is_large = statement.space.size > _LARGE_VARIABLE or any(
-        leaf.size > _LARGE_DATA for leaf in statement.leaves
-    )
+    is_large = statement.space.size > _LARGE_VARIABLE or statement.largest_leaf > _LARGE_DATA
     # joblib's configuration belongs to this thread.
     return interruptibly(call, options) if is_large and options.n_jobs == 1 else call()
 

@@ -70,7 +70,7 @@ class Router:
                 self.route = native_route(statement, options, varying)
             except Declined as reason:
                 self.route = ConicRoute(statement, options, str(reason))
-        self._first = self.route
+        self._first: Route = self.route
         self.check = Check(statement, options.tol, lambda own: self.route.typical_points(own))
 
     def solve(self, start: Array | None, finish: bool = True) -> Verdict:

@@ -37,7 +37,7 @@ class Statement:
         constraints: Plain constraints, with the user's own in their order first.
         hermitian: The ids of the variables that are symmetric or Hermitian.
         space: The variables, without empty ones and the slacks that sets show to CVXPY.
-        leaves: The Constants and Parameters.
+        largest_leaf: The most entries in any Constant or Parameter.
     """
 
     def __init__(self, problem: cp.Problem) -> None:
@@ -57,9 +57,8 @@ class Statement:
         for constraint in constraints:
             self._add(constraint)
         self._add_variables()
-        self.leaves = check_data(self.whole_objective)
-        for constraint in constraints:
-            self.leaves += check_data(_as_written(constraint))
+        roots = [self.whole_objective, *map(_as_written, constraints)]
+        self.largest_leaf = max((leaf.size for own in roots for leaf in check_data(own)), default=0)
 
     def changed(self, term: cp.Expression | None, *more: cp.Constraint) -> "Statement":
         """A copy without size limits, with another term to minimise or more constraints."""

@@ -36,7 +36,9 @@ class ActiveSet:
         self._domain, self._near = domain, near
         self._sweeps, self._is_plain = 0, limits is None
         self._pinned = np.flatnonzero(self.form.upper == self.form.lower)
-        form, loss = self.form, hessian.prepare(loss, domain.total)
+        centred = hessian.centred(loss, domain.total)
+        self.is_centred = centred.terms != loss.terms
+        form, loss = self.form, hessian.compress(centred, hessian.FEW_COLUMNS)
         self.loss = Quadratic(loss.terms, loss.ridge)
         self.diagonal = hessian.diagonal(loss, form.dim)
         if form.base.any():
@@ -109,7 +111,12 @@ class ActiveSet:
             return form.point(members, z)
         gram = self._gram[local, : self.members.size].take(local, axis=1)
         owners = form.owner[members[slacks:] - slacks]
-        hessian.add_on_equal(gram[slacks:, slacks:], owners, owners, -2 * concavity * form.unit**2)
+        bend = -2 * concavity * form.unit**2
+        if form.owner.size == form.dim:  # one segment to an entry
+            diagonal = gram.reshape(-1)[slacks * (local.size + 1) :: local.size + 1]
+            diagonal += bend[owners] if np.ndim(bend) else bend
+        else:
+            hessian.add_on_equal(gram[slacks:, slacks:], owners, owners, bend)
         norms = self._norms[members]
         norms = np.sqrt(2 * norms * norms - gram.diagonal())
         slope = form.slope(self.slope_at_base + linear - 2 * concavity * form.base)[members]

@@ -83,6 +83,9 @@ class ExactStep(ModelStep):
         value, gradient = model.loss.evaluate(x)
         value += model.surcharge(x)
         duals, gap = outcome.duals(gradient + model.slope(x))
+        if self._solver.is_centred:  # the offset that the data share drowns their own gradient
+            gradient = self._solver.loss.gradient(x) + model.loss.linear
+            gap = outcome.duals(gradient + model.slope(x))[1]
         outcome = replace(outcome, value=value, duals=duals)
         weight = model.squares_weight
         if weight is None:

@@ -44,8 +44,12 @@ def largest_rank(loss: Quadratic) -> float:
 
 def prepare(loss: Quadratic, total: float) -> Quadratic:
     """The same loss on the simplex's plane, in the form that is most accurate and fastest."""
-    terms = tuple((weight, _centred(term, total)) for weight, term in loss.terms)
-    return compress(replace(loss, terms=terms), FEW_COLUMNS)
+    return compress(centred(loss, total), FEW_COLUMNS)
+
+
+def centred(loss: Quadratic, total: float) -> Quadratic:
+    """The same loss on the simplex's plane, without an offset that its columns and target share."""
+    return replace(loss, terms=tuple((w, _centred(term, total)) for w, term in loss.terms))
 
 
 def compress(loss: Quadratic, max_columns: int) -> Quadratic:

@@ -44,6 +44,11 @@ def is_infeasible(solver: highspy.Highs) -> bool:
     return solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible
 
 
+def dual_ray(solver: Any) -> Any:
+    """HiGHS's status, whether it has a proof of infeasibility, and that proof."""
+    return solver.getDualRay() if is_infeasible(solver) else None
+
+
 def run(programme: Programme, settings: dict[str, Any], options: Options) -> highspy.Highs:
     """Return the solver after its run. `settings` are HiGHS's options, by their own names."""
     solver = highspy.Highs()

@@ -59,15 +59,17 @@ class StandardForm:
 
     def point(self, members: Array, z: Array) -> Array:
         """The x for which the variables `members`, slacks first, are z and the others zero."""
-        owners = self.owner[members[self.n_slacks :] - self.n_slacks]
-        x = np.bincount(owners, z[self.n_slacks :] * self.unit, self.dim)
+        if slacks := self.n_slacks:
+            members, z = members[slacks:] - slacks, z[slacks:]
+        x = np.bincount(self.owner[members], z * self.unit, self.dim)
         x += self.base
         return np.minimum(x, self.limits.upper, out=x)
 
     def slope(self, gradient: Array) -> Array:
         """The gradient in z, trading costs included, of a function with this gradient in x."""
         segments = gradient if self.owner.size == self.dim else gradient[self.owner]
-        return np.concatenate([np.zeros(self.n_slacks), (segments + self.cost) * self.unit])
+        slope = (segments + self.cost) * self.unit
+        return np.concatenate([np.zeros(self.n_slacks), slope]) if self.n_slacks else slope
 
     def feasible_vertex(
         self, merit: Array, near: Array | None, options: Options

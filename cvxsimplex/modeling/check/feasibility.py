@@ -38,10 +38,14 @@ class Violation:
 
 
 class Feasibility:
-    """Tests one point. `typical` gives another one, and is asked only in doubtful cases."""
+    """Tests one point. `typical` gives others near it, and is asked only in doubtful cases."""
 
     def __init__(
-        self, space: Coordinates, point: Array, at: Evaluator, typical: Callable[[], Array]
+        self,
+        space: Coordinates,
+        point: Array,
+        at: Evaluator,
+        typical: Callable[[Array], list[Array]],
     ) -> None:
         self._space, self._point, self._at, self._typical = space, point, at, typical
         self._moved: dict[tuple[float, float], list[Evaluator]] = {}
@@ -51,7 +55,8 @@ class Feasibility:
         return max(found, key=lambda violation: violation.share, default=None)
 
     def meets(self, constraints: list[cp.Constraint]) -> bool:
-        return not any(map(self._share, constraints))
+        rows_first = sorted(constraints, key=lambda own: oriented(own) is None)  # they cost least
+        return not any(map(self._share, rows_first))
 
     def of_attributes(self) -> Violation | None:
         """Whole numbers and patterns of zeros, which must hold exactly."""
@@ -73,14 +78,14 @@ class Feasibility:
     def _of_rows(self, expr: cp.Expression, sign: float, is_equality: bool) -> float:
         value = self._at(expr)
         miss = np.abs(value) if is_equality else sign * value.real
-        if miss.max() <= 0:
+        if (largest := miss.max()) <= 0:
             return 0.0
+        if not largest < np.inf:
+            return np.inf
         parts = addends(expr)
         sizes = sum(np.abs(self._at(part)) for part in parts)
-        if (miss <= LINEAR_TOLERANCE * sizes).all() and miss.max() < np.inf:
+        if (miss <= LINEAR_TOLERANCE * sizes).all():
             return 0.0
-        if not miss.max() < np.inf:
-            return np.inf
         tolerance = LINEAR_TOLERANCE if is_linear(expr) else CURVED_TOLERANCE
         sizes = sizes + self._sensitivity(expr, tolerance, _ZERO_SHARE)
         is_missed = miss > tolerance * sizes
@@ -120,7 +125,7 @@ class Feasibility:
     @cached_property
     def _units(self) -> Array:
         """For each coordinate the size of its variable; whole numbers do not move."""
-        units, typical = np.empty(self._space.size), self._typical()
+        units, typical = np.empty(self._space.size), self._typical(self._point)[0]
         for place in self._space.places.values():
             least = _LEAST_UNIT * np.abs(typical[place]).max()
             units[place] = max(np.abs(self._point[place]).max(), least)

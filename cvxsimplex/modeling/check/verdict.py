@@ -67,9 +67,7 @@ class Inspection:
     def __init__(self, check: Check, point: Array) -> None:
         self._check, self._statement, self.point = check, check.statement, point
         self.at = Evaluator(self._statement.space.unpack(point))
-        self._feasibility = Feasibility(
-            self._statement.space, point, self.at, lambda: self._typical[0]
-        )
+        self._feasibility = Feasibility(self._statement.space, point, self.at, check.typical_points)
 
     def judge(self, outcome: Outcome, certify: bool = True) -> Verdict:
         value, bound, doubt = self.value, outcome.bound, outcome.doubt
@@ -112,21 +110,25 @@ class Inspection:
 
     @cached_property
     def violation(self) -> Violation | None:
+        limits = self._statement.constraints + self._statement.size_limits
+        return self._breaks_a_variable or self._feasibility.worst(limits)
+
+    @property
+    def _breaks_a_variable(self) -> Violation | None:
         if not np.isfinite(self.point).all():
             return Violation(np.inf, self._statement.space.variables[0])
-        if self._check.has_attributes and (found := self._feasibility.of_attributes()):
-            return found
-        return self._feasibility.worst(self._statement.constraints + self._statement.size_limits)
+        return self._feasibility.of_attributes() if self._check.has_attributes else None
 
     @property
     def is_witness(self) -> bool:
         """Whether a point that no solver vouches for is feasible, and in each atom's domain."""
-        if self.violation is not None:
+        limits = self._statement.constraints + self._statement.size_limits
+        if self._breaks_a_variable or not self._feasibility.meets(limits):
             return False
         roots = [self._statement.objective, *self._statement.constraints]
         atoms = (n for n in nodes(roots) if isinstance(n, cx.Atom) and not n.is_constant())
         domains = [limit for atom in atoms for limit in cx.atom_domain(atom)]
-        return self._feasibility.worst(domains) is None and bool(np.isfinite(self.value))
+        return self._feasibility.meets(domains) and bool(np.isfinite(self.value))
 
     def is_negligible(self, difference: float, tol: float) -> bool:
         """Whether a difference in the objective is at most `tol` of its scale here.
@@ -137,11 +139,12 @@ class Inspection:
         difference = abs(difference)
         if not np.isfinite(difference):
             return False
-        if difference <= min(tol, _ROUNDING) * abs(self.value):
+        rounding = min(tol, _ROUNDING)
+        if difference <= rounding * abs(self.value) or difference <= rounding * self._magnitude:
             return True
-        if difference <= tol * min(self._magnitude, _MOST_OVER_SPREAD * self._spread):
-            return True
-        return difference <= max(tol * self._least_scale, min(tol, _ROUNDING) * self._magnitude)
+        least = difference / tol  # the scale that the difference needs
+        is_under_terms = least <= self._magnitude and least <= _MOST_OVER_SPREAD * self._spread
+        return is_under_terms or least <= self._least_scale
 
     def is_contradiction(self, difference: float) -> bool:
         """Whether two figures for the objective differ by more than any solver's inaccuracy."""
@@ -194,8 +197,5 @@ class Inspection:
 
     @cached_property
     def _elsewhere(self) -> list[Evaluator]:
-        return [Evaluator(self._statement.space.unpack(point)) for point in self._typical]
-
-    @cached_property
-    def _typical(self) -> list[Array]:
-        return self._check.typical_points(self.point)
+        points = self._check.typical_points(self.point)
+        return [Evaluator(self._statement.space.unpack(point)) for point in points]

@@ -111,7 +111,7 @@ class Backend:
         return _inverted(solution, chain, inverse)
 
     def _compile(self, problem: cp.Problem) -> None:
-        if problem is self._compiled_for and not problem.parameters():
+        if not problem.parameters() and problem is self._compiled_for:
             return
         options = self._options
         try:
@@ -183,7 +183,7 @@ def _run_highs(program: ConeProgram, settings: Settings, options: Options) -> di
         "solution": solution,
         "info": solver.getInfo(),
         "run_time": solver.getRunTime(),
-        "dual_ray": solver.getDualRay() if highs.is_infeasible(solver) else None,
+        "dual_ray": highs.dual_ray(solver),
     }
 
 

@@ -46,7 +46,7 @@ _ATTEMPTS: dict[str, list[tuple[float, Settings]]] = {
     # Under the tighter tolerance SCIP can branch on a cone without end, hence the limit on nodes.
     "SCIP": [(1e-7, {"numerics/feastol": 1e-7, "limits/totalnodes": 2000}), (1e-6, {})],
 }
-_AS_THEY_COME = [(1e-8, {})]
+_AS_THEY_COME: list[tuple[float, Settings]] = [(1e-8, {})]
 # Where each solver takes its limit in seconds: a keyword, or a key in the dictionary under one.
 _TIME_LIMITS = {
     "CLARABEL": ["time_limit"],

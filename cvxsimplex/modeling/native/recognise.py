@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.domains import SimplexDomain
@@ -60,7 +59,7 @@ class Recogniser:
     def model(self) -> Model:
         """The problem at the Parameters' current values."""
         first = self._set is None
-        if self._set is None or self._set_moves:
+        if self._set is None or self._moving:
             self._set = self._with_size_limit(self.read_set())
         terms = self._terms.read()
         parts = self.reader.read(terms)
@@ -71,15 +70,16 @@ class Recogniser:
         return model
 
     @cached_property
-    def _set_moves(self) -> bool:
-        return any(map(self._moves, self.statement.constraints + self.statement.size_limits))
-
-    def _moves(self, constraint: cp.Constraint) -> bool:
-        return any(parameter is self._varying for parameter in constraint.parameters())
+    def _moving(self) -> set[int]:
+        """The ids of the constraints that hold the Parameter `varying`."""
+        if self._varying is None:
+            return set()
+        constraints = self.statement.constraints + self.statement.size_limits
+        return {own.id for own in constraints if any(p is self._varying for p in own.parameters())}
 
     def blocks(self, source: int) -> list[Block]:
         constraint = self.statement.constraints[source]
-        if source not in self._blocks or self._moves(constraint):
+        if source not in self._blocks or constraint.id in self._moving:
             self._blocks[source] = read_blocks(source, constraint, self.statement.space)
         if not self._blocks[source]:
             raise Declined(f"the constraint {describe(constraint)} is not linear")

@@ -47,7 +47,7 @@ class NativeRoute:
 
     def typical_points(self, solution: Array) -> list[Array]:
         rng, domain = np.random.default_rng(0), self._model.domain
-        return [self.recogniser.coordinates(domain.random_point(rng)) for _ in range(2)]
+        return [self.recogniser.coordinates(domain.typical_point(rng)) for _ in range(2)]
 
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         recogniser = self.recogniser

@@ -56,30 +56,34 @@ class SummandReader:
     def __init__(self, expr: cp.Expression, sign: float, varying: cp.Parameter | None) -> None:
         self._expr, self._sign, self._varying = expr, sign, varying
         self._is_whole: dict[int, bool] = {}
-        self._known: dict[int, list[Summand]] = {}
+        self._fixed: dict[int, list[Summand] | None] = {}
 
     def read(self) -> list[Summand]:
         if self._varying is None:
             return summands(self._expr, self._sign)
         terms = []
         for part, weights in expand(self._expr, Weights(self._sign), self._stays_whole):
-            if weights.matrix is not None or self._moves(part) or np.iscomplex(weights.scale):
+            scale, fixed = weights.scale, self._fixed_terms(part)
+            if fixed is None or weights.matrix is not None or isinstance(scale, complex):
                 terms += _summands(part, weights, None)
-                continue
-            if id(part) not in self._known:
-                self._known[id(part)] = summands(part)
-            terms += [
-                replace(own, weights=weights.scale * own.weights) for own in self._known[id(part)]
-            ]
+            elif scale == 1:
+                terms += fixed
+            else:
+                terms += [replace(own, weights=scale * own.weights) for own in fixed]
         return terms
 
-    def _moves(self, part: cp.Expression) -> bool:
-        return any(parameter is self._varying for parameter in part.parameters())
+    def _fixed_terms(self, part: cp.Expression) -> list[Summand] | None:
+        if id(part) not in self._fixed:
+            self._fixed[id(part)] = None if self._moves(part) else summands(part)
+        return self._fixed[id(part)]
 
     def _stays_whole(self, part: cp.Expression) -> bool:
         if id(part) not in self._is_whole:
             self._is_whole[id(part)] = not self._moves(part) or is_linear(part)
         return self._is_whole[id(part)]
+
+    def _moves(self, part: cp.Expression) -> bool:
+        return any(parameter is self._varying for parameter in part.parameters())
 
 
 def exponent(expr: cp.Expression) -> float | None:

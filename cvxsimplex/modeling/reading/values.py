@@ -1,6 +1,8 @@
 """Values of expressions, without touching the variables' own values."""
 
 from collections.abc import Callable
+from functools import cache, reduce
+from operator import add
 from typing import Any
 
 import cvxpy as cp
@@ -8,6 +10,7 @@ import numpy as np
 from scipy.special import entr
 
 from cvxsimplex.core.inputs import Array, dense
+from cvxsimplex.core.operators import Design
 from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.reading.terms import exponent
 
@@ -23,18 +26,22 @@ class Evaluator:
         self._known: dict[int, tuple[Any, Any]] = {}
 
     def __call__(self, expr: cp.Expression) -> Array:
-        with np.errstate(all="ignore"):
-            value = self._value(expr)
+        if (known := self._known.get(id(expr))) is not None:
+            value = known[1]
+        else:
+            with np.errstate(all="ignore"):
+                value = self._value(expr)
         return value if type(value) is np.ndarray else np.asarray(dense(value))
 
     def _value(self, expr: Any) -> Any:
-        if not expr.args:
-            return self._values[expr.id] if isinstance(expr, cp.Variable) else expr.value
-        if (known := self._known.get(id(expr))) is None:
-            values = [self._value(arg) for arg in expr.args]
-            rule = _RULES.get(type(expr).__name__.removesuffix("Approx"), _by_its_own_rule)
-            known = self._known[id(expr)] = expr, rule(expr, values)
-        return known[1]
+        if (known := self._known.get(id(expr))) is not None:
+            return known[1]
+        if expr.args:
+            value = _rule(type(expr).__name__)(expr, list(map(self._value, expr.args)))
+        else:
+            value = self._values[expr.id] if isinstance(expr, cp.Variable) else expr.value
+        self._known[id(expr)] = expr, value  # holding `expr` keeps its id from being used again
+        return value
 
 
 def needs_nonnegative(atom: Any) -> bool:
@@ -44,8 +51,44 @@ def needs_nonnegative(atom: Any) -> bool:
     return isinstance(atom, cp.entr | cp.log) and not isinstance(atom, cp.log1p)
 
 
+@cache
+def _rule(atom_name: str) -> "Rule":
+    return _RULES.get(atom_name.removesuffix("Approx"), _by_its_own_rule)
+
+
 def _by_its_own_rule(atom: Any, values: list[Any]) -> Any:
     return atom.numeric(values)
+
+
+def _dense_or_own(rule: Callable[..., Any]) -> "Rule":
+    """NumPy's rule for dense arguments, which costs a tenth of CVXPY's conversions."""
+
+    def apply(atom: Any, values: list[Any]) -> Any:
+        return rule(atom, *values) if _DENSE.issuperset(map(type, values)) else atom.numeric(values)
+
+    return apply
+
+
+def _product(atom: Any, left: Array, right: Array) -> Any:
+    if left.ndim == 2 and right.ndim == 1:
+        return Design(left).forward(right)  # it skips the zeros of a sparse solution
+    return atom.numeric([left, right])
+
+
+def _sum(atom: Any, terms: Array) -> Any:
+    return terms.sum(axis=atom.axis, keepdims=atom.keepdims)
+
+
+def _squares(atom: Any, roots: Array, divisor: Array) -> Any:
+    if atom.shape or divisor.shape:
+        return atom.numeric([roots, divisor])
+    return np.vdot(roots, roots).real / divisor
+
+
+def _quadratic_form(atom: Any, vector: Array, matrix: Array) -> Any:
+    if vector.ndim != 1 or matrix.ndim != 2:
+        return atom.numeric([vector, matrix])
+    return np.vdot(vector, Design(matrix).forward(vector)).real
 
 
 def _on_orthant(atom: Any, values: list[Any]) -> Any:
@@ -79,7 +122,17 @@ def _support_function(atom: Any, values: list[Any]) -> Any:
     return atom.copy([cp.Constant(values[0])]).value
 
 
-_RULES: dict[str, Callable[[Any, list[Any]], Any]] = {
+Rule = Callable[[Any, list[Any]], Any]
+_DENSE = {np.ndarray, np.float64}
+_RULES: dict[str, Rule] = {
+    cx.AddExpression.__name__: _dense_or_own(lambda _, *parts: reduce(add, parts)),
+    cx.NegExpression.__name__: _dense_or_own(lambda _, part: -part),
+    cx.Promote.__name__: _dense_or_own(lambda atom, number: np.full(atom.shape, number)),
+    cx.MulExpression.__name__: _dense_or_own(_product),
+    cx.QuadForm.__name__: _dense_or_own(_quadratic_form),
+    cx.Sum.__name__: _dense_or_own(_sum),
+    "quad_over_lin": _dense_or_own(_squares),
+    "multiply": _dense_or_own(lambda _, left, right: left * right),
     **dict.fromkeys(["entr", "log", "rel_entr", "kl_div", "GeoMean"], _on_orthant),
     cx.Power.__name__: _power,
     cx.Pnorm.__name__: _pnorm,
