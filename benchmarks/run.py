@@ -21,6 +21,7 @@ SUITES = [
     "portfolios",
     "proportions",
     "stress",
+    "limits",
 ]
 
 

@@ -1,5 +1,9 @@
 """Problem generators, and answers that owe nothing to the package."""
 
+import os
+import subprocess
+import sys
+import textwrap
 from functools import reduce
 from itertools import combinations
 
@@ -91,3 +95,17 @@ def measured_state(seed, n_qubits, rank, n, noise, is_complex=True):
                 image = np.moveaxis(np.tensordot(PAULIS[letter], image, (1, axis)), 0, axis)
         values.append(np.vdot(root, image).real)
     return root @ root.conj().T, labels, values + noise * rng.standard_normal(n)
+
+
+def minimise(objective, constraints=()):
+    return cp.Problem(cp.Minimize(objective), list(constraints))
+
+
+def maximise(objective, constraints=()):
+    return cp.Problem(cp.Maximize(objective), list(constraints))
+
+
+def in_new_process(code, **environment):
+    """What a script prints. One that hangs fails the test."""
+    command, env = [sys.executable, "-c", textwrap.dedent(code)], {**os.environ, **environment}
+    return subprocess.check_output(command, env=env, text=True, timeout=120).strip()

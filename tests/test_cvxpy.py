@@ -12,6 +12,8 @@ from references import A
 
 import cvxsimplex as cs
 from cvxsimplex.modeling import internals as cx
+from cvxsimplex.modeling import writeback
+from cvxsimplex.modeling.statement import Statement
 
 
 @pytest.mark.parametrize("solver", ["CLARABEL", "SCS", "OSQP", "HIGHS"])
@@ -62,3 +64,38 @@ def test_importing_loads_nothing_heavy():
     heavy = {"numba", "sklearn", "matplotlib", "dccp"}
     code = f"import sys, cvxsimplex; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_plain_solve_ends_by_unpacking():
+    x = cp.Variable(3)
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(x - A)))
+    problem.solve(solver="CLARABEL")
+    assert writeback.starting_point(Statement(problem), warm_start=False) is None
+    x.value[0] = 1.0  # in place
+    assert writeback.starting_point(Statement(problem), warm_start=False)[0] == 1
+
+
+@pytest.mark.parametrize("solver", ["HIGHS", "SCIPY", "SCIP"])
+def test_no_solver_is_given_bounds_that_cvxpy_derived(solver):
+    if solver not in cp.installed_solvers():
+        pytest.skip(f"needs {solver}")
+    x = cp.Variable(3, bounds=[0, 1])
+    problem = cp.Problem(cp.Minimize(cp.norm1(2 * (np.eye(3) @ x) - A)))
+    data = problem.get_problem_data(cx.solver_interface(solver, problem))[0]
+    assert data.get("lower_bounds") is None and data.get("upper_bounds") is None
+
+
+def test_a_tiny_matrix_counts_as_both_positive_and_negative():
+    form = cp.quad_form(cp.Variable(2), 1e-12 * np.array([[2.0, 1], [1, 3]]))
+    assert form.is_convex() and form.is_concave()
+
+
+def test_the_mask_of_discrete_entries():
+    Z = cp.Variable((2, 2), boolean=[(0, 0)], integer=[(1, 1)])
+    masks = [cx.discrete_entries(Z, kind) for kind in ("boolean", "integer")]
+    cp.Problem(cp.Maximize(cp.sum(Z)), [Z <= 2.5]).solve(solver="HIGHS")
+    np.testing.assert_array_equal(masks, [Z.value == 1, Z.value == 2])
+
+
+def test_an_atoms_own_domain_leaves_out_its_arguments():
+    assert len(cx.atom_domain(cp.log(cp.sqrt(cp.Variable())))) == 1

@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -22,3 +23,26 @@ def test_snippets_run(page):
 def test_reference_lists_every_public_name():
     listed = re.findall(r"\.\. auto\w+:: (\w+)", (ROOT / "docs" / "reference.md").read_text())
     assert sorted(listed) == sorted(cvxsimplex.__all__ + cvxsimplex.estimators.__all__)
+
+
+def promises():
+    """The sentences and table rows of the page of guarantees."""
+    text = (ROOT / "docs" / "guarantees.md").read_text()
+    for block in text.split("\n\n")[2:]:  # after the title, and the line that announces this test
+        if block.startswith("|"):
+            yield from block.splitlines()[2:]
+        elif not block.startswith("#"):
+            yield from re.split(r"(?<=\.) ", " ".join(block.split()))
+
+
+def quotes():
+    for module in (ROOT / "tests").glob("test_*.py"):
+        for node in ast.walk(ast.parse(module.read_text())):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == "pytest.mark.promise":
+                yield from map(ast.literal_eval, node.args)
+
+
+def test_each_guarantee_is_quoted_by_a_test():
+    stated, quoted = list(promises()), set(quotes())
+    assert [own for own in stated if not any(quote in own for quote in quoted)] == []
+    assert [quote for quote in quoted if not any(quote in own for own in stated)] == []

@@ -50,6 +50,7 @@ CONTAINERS = [
 @pytest.mark.parametrize("name", BY_COLUMN)
 @settings(max_examples=12)
 @given(seeds, st.sampled_from(CONTAINERS), st.sampled_from([1e-8, 1e8]))
+@pytest.mark.promise("Inputs are never modified")
 def test_order_units_and_containers_do_not_matter(name, seed, container, unit):
     X, y = (np.rint(1000 * own) for own in regression(seed, 60, 8, noise=0.02)[:2])
     X.flags.writeable = y.flags.writeable = False  # so that any write raises
@@ -80,6 +81,7 @@ def test_matrix_functions_follow_order_and_units(seed, container, unit):
 
 
 @pytest.mark.parametrize("solver", [None, "CLARABEL", "SCS"])
+@pytest.mark.promise("leaves the problem usable", "a solve that raises leaves")
 def test_interrupted_solve_leaves_the_problem_usable(solver):
     (X, y, _), x = regression(0, 20, 40, s=40), cp.Variable(40)
     problem = cp.Problem(cp.Minimize(cp.sum_squares(X @ x - y) + 5 * cs.neg_l2(x)), [cs.Simplex(x)])
@@ -91,6 +93,7 @@ def test_interrupted_solve_leaves_the_problem_usable(solver):
 
 
 @pytest.mark.parametrize("solver", [None, "CLARABEL"])
+@pytest.mark.promise("Threads may solve")
 def test_threads_solve_separate_problems(solver):
     def solve(seed):
         return declared(*regression(seed, 20, 30)[:2], solver)
@@ -132,6 +135,7 @@ for call in [
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
+@pytest.mark.promise("Working arrays whose size", "| States |")
 def test_sizes_past_the_limit_are_refused_under_a_memory_cap():
     assert (
         subprocess.check_output([sys.executable, "-c", REFUSALS], text=True).count("past the limit")

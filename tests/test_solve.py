@@ -62,6 +62,7 @@ def test_leaves_a_saddle_with_one_weak_way_down(solver):
 
 
 @routes
+@pytest.mark.promise("| `user_limit` |")
 def test_iteration_limit_keeps_a_feasible_point(solver):
     x, problem = penalised()
     with pytest.warns(cs.LimitWarning, match="max_iter"):
@@ -126,6 +127,7 @@ def test_mosek_is_used_only_when_named():
 
 
 @routes
+@pytest.mark.promise("`history` holds the objective")
 def test_history_descends_to_the_value(solver):
     _, problem = penalised()
     result = cs.solve(problem, solver=solver)
@@ -192,6 +194,9 @@ def test_infeasible_and_unbounded_are_true_of_the_problem(solver):
 @pytest.mark.parametrize("solver", ["CLARABEL", "SCS"])
 @pytest.mark.parametrize("scale", [1e-8, 1.0, 1e8])
 @pytest.mark.parametrize("name", ["absolute", "huber", "logistic", "norm"])
+@pytest.mark.promise(
+    "A simplex solution has no negative entry", "does not depend on the data's units"
+)
 def test_other_losses_give_exact_zeros_in_any_units(solver, scale, name):
     X, y, _ = regression(2, 25, 40)
 
@@ -216,6 +221,7 @@ def test_other_losses_give_exact_zeros_in_any_units(solver, scale, name):
 
 
 @pytest.mark.parametrize("solver", ["CLARABEL", "SCS"])
+@pytest.mark.promise("zeros are kept only if")
 def test_truly_tiny_weights_survive(solver):
     x = cp.Variable(4)
     problem = cp.Problem(cp.Minimize(cp.norm(x - [2, 1.5, -1, -1])), [cs.Simplex(x), x[2] >= 1e-7])
