@@ -14,7 +14,7 @@ from cvxsimplex.modeling.path import path
 from cvxsimplex.modeling.sets import Simplex, Spectraplex
 from cvxsimplex.modeling.size_sets import Cardinality, Rank
 from cvxsimplex.modeling.solve import solve
-from cvxsimplex.selecting import cross_validate, select
+from cvxsimplex.selecting.choose import cross_validate, select
 
 __all__ = [
     "Cardinality",

@@ -19,6 +19,7 @@ sphinx_gallery_conf = {
     "examples_dirs": "../tutorials",
     "gallery_dirs": "gallery",
     "filename_pattern": r"[/\\]\d+_",
+    "ignore_pattern": r"prices\.py",
     "within_subsection_order": "FileNameSortKey",
     "abort_on_example_error": True,
     "capture_repr": (),

@@ -187,4 +187,6 @@ def test_a_fold_without_weight_is_passed_over():
 def test_score_matches_rows_by_label():
     X, y, _ = regression(0, 50, 12)
     fit = SimplexRegression().fit(X, y)
-    assert fit.score(pd.DataFrame(X), pd.Series(y)[::-1]) == pytest.approx(fit.score(X, y))
+    labels = [f"row {i}" for i in range(len(y))]
+    shuffled = pd.DataFrame(X, labels), pd.Series(y, labels)[::-1]
+    assert fit.score(*shuffled) == pytest.approx(fit.score(X, y))

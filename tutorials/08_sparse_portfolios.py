@@ -9,17 +9,16 @@ on later weeks. Pass a CSV file of weekly prices (dates in the first column, a t
 other) to use your own; the last fifth is held out.
 """
 
-import sys
-
 import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import prices
 
 import cvxsimplex as cs
 
-if sys.argv[-1].endswith(".csv"):
-    returns = np.log(pd.read_csv(sys.argv[-1], index_col=0)).diff().dropna()
+if (quotes := prices.from_command_line()) is not None:
+    returns = np.log(quotes).diff().dropna()
 else:
     rng = np.random.default_rng(0)
     market = rng.normal(0.002, 0.015, (264, 1)) * rng.uniform(0.2, 1.5, 300)

@@ -8,17 +8,16 @@ and ``path`` over :math:`k` gives the whole trade-off. Pass a CSV file of prices
 first column and the index in the second, to use your own.
 """
 
-import sys
-
 import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import prices
 
 import cvxsimplex as cs
 
-if sys.argv[-1].endswith(".csv"):
-    table = pd.read_csv(sys.argv[-1], index_col=0).pct_change().dropna()
+if (quotes := prices.from_command_line()) is not None:
+    table = quotes.pct_change().dropna()
     index, stocks = table.iloc[:, 0], table.iloc[:, 1:]
 else:
     rng = np.random.default_rng(0)

@@ -8,17 +8,16 @@ holdings stay exactly untouched. The limit's multiplier is the price of one more
 Pass a CSV file of prices, with dates in the first column, to use your own.
 """
 
-import sys
-
 import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import prices
 
 import cvxsimplex as cs
 
-if sys.argv[-1].endswith(".csv"):
-    history = pd.read_csv(sys.argv[-1], index_col=0).pct_change().dropna()
+if (quotes := prices.from_command_line()) is not None:
+    history = quotes.pct_change().dropna()
 else:
     draws = np.random.default_rng(2).normal(0.002, 0.02, (200, 25))
     history = pd.DataFrame(draws[:, 1:] * np.linspace(0.7, 2, 24) + draws[:, :1]).add_prefix("S")

@@ -41,8 +41,7 @@ def as_array(
 
 
 def _convert(name: str, data: Any, sparse: bool, complex_ok: bool) -> Matrix:
-    if np.ma.is_masked(data):
-        raise InputError(f"{name} has masked entries; drop or fill them.")
+    require_unmasked(name, data)
     try:
         if sp.issparse(data):
             data = sp.csc_array(data, copy=True) if sparse and data.ndim == 2 else data.toarray()
@@ -56,6 +55,13 @@ def _convert(name: str, data: Any, sparse: bool, complex_ok: bool) -> Matrix:
     if data.dtype.kind == "c" and not complex_ok:
         raise InputError(f"{name} must be real, but is complex.")
     return data
+
+
+def require_unmasked(name: str, data: Any) -> None:
+    """NumPy's conversions, and so scikit-learn's, would use the numbers under a mask."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    if any(map(np.ma.is_masked, parts)):
+        raise InputError(f"{name} has masked entries; drop or fill them.")
 
 
 def is_finite(data: Matrix) -> bool:
@@ -79,27 +85,61 @@ def require_finite(name: str, data: Matrix) -> None:
     raise InputError(f"{name} contains NaN or infinity, first at [{where}]; drop or fill it.")
 
 
-def in_order_of(labels: Any, name: str, data: Any, axis: int = 0) -> Any:
-    """Reorder a labelled `data` along `axis` to follow `labels`; unlabelled data is positional."""
+def in_order_of(labels: Any, name: str, data: Any) -> Any:
+    """Reorder the rows of a labelled `data` to follow `labels`; unlabelled data is positional."""
     if not (hasattr(labels, "get_indexer") and hasattr(data, "reindex")):
         return data
-    own = data.axes[axis]
+    own = data.index
     if own.equals(labels):
         return data
-    if own.is_unique and labels.is_unique and len(own) == len(labels) and own.isin(labels).all():
-        return data.take(own.get_indexer(labels), axis=axis)
-    numbered = [np.array_equal(index, np.arange(len(index))) for index in (own, labels)]
-    if any(numbered):
-        return data
-    raise InputError(
-        f"The labels of {name} do not match those of X one to one; "
-        "align them, or pass plain arrays to match by position."
+    is_reordered = (
+        own.is_unique and labels.is_unique and len(own) == len(labels) and own.isin(labels).all()
     )
+    is_numbered = _is_numbered(own) or _is_numbered(labels)
+    if is_reordered == is_numbered:
+        raise _mismatch(name, is_ambiguous=is_reordered)
+    return data.take(own.get_indexer(labels)) if is_reordered else data
 
 
 def rows_like(X: Any, name: str, data: Any) -> Any:
     """Reorder a labelled `data` to follow the rows of a labelled `X`."""
     return in_order_of(getattr(X, "index", None), name, data)
+
+
+def column_labels(data: Any) -> list[Any] | None:
+    return list(data.columns) if hasattr(data, "columns") else None
+
+
+def columns_like(labels: list[Any] | None, name: str, data: Any) -> Any:
+    """Reorder the columns of a pandas or polars frame to follow `labels`."""
+    own = column_labels(data)
+    if labels is None or own is None or own == labels:
+        return data
+    is_reordered = set(own) == set(labels) and len(set(own)) == len(own) == len(labels)
+    if is_reordered and not _is_numbered(own):
+        return data[labels]
+    if is_reordered or not (_is_numbered(own) or _is_numbered(labels)):
+        raise _mismatch(name, is_ambiguous=is_reordered)
+    return data
+
+
+def _is_numbered(labels: Any) -> bool:
+    """Whether these are the labels that pandas or polars give to an array that has none."""
+    if len(labels) and isinstance(labels[0], str):
+        return all(label == f"column_{place}" for place, label in enumerate(labels))
+    return np.array_equal(np.asarray(labels, dtype=object), np.arange(len(labels)))
+
+
+def _mismatch(name: str, is_ambiguous: bool) -> InputError:
+    cause = "do not match those of X one to one"
+    if is_ambiguous:
+        cause = (
+            "and of X could be matched by label or by position, since one index counts from 0 "
+            "and the other is a shuffle of it"
+        )
+    return InputError(
+        f"The labels of {name} {cause}; align them, or pass plain arrays to match by position."
+    )
 
 
 def require_same_rows(X: Matrix, name: str, data: Array) -> None:

@@ -31,6 +31,7 @@ class Path:
     statuses: list[str] = field(repr=False)
     spectra: Array = field(repr=False)
     name: str = "parameter"
+    _source: Any = field(default=None, repr=False, compare=False)  # for `select` to refit
 
     def plot(self, ax: Any = None, labels: Sequence[Any] | None = None) -> Any:
         """Draw each weight (or eigenvalue) and the size against the parameter; return the axes.

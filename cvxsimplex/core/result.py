@@ -59,6 +59,8 @@ class Selection:
         scores: The criterion at each place in the path; lower is better, infinite if unsolved.
         sigma: The noise level that the criterion used, if it used one.
         path: The path that was chosen from.
+        variables: The value of each of the problem's variables there, such as an intercept, by
+            its name.
     """
 
     index: int
@@ -67,6 +69,7 @@ class Selection:
     scores: Array = field(repr=False)
     sigma: float | None
     path: Path = field(repr=False)
+    variables: dict[str, Array] = field(default_factory=dict, repr=False)
 
 
 @dataclass

@@ -6,17 +6,24 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.model_selection import KFold, ShuffleSplit, check_cv
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from cvxsimplex.core import gaussians
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.gaussians import Gaussians
-from cvxsimplex.core.inputs import Array, as_array, as_choice, as_count, in_order_of
+from cvxsimplex.core.inputs import (
+    Array,
+    as_array,
+    as_choice,
+    as_count,
+    column_labels,
+    columns_like,
+)
 from cvxsimplex.core.model import Model
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.quadratic import Form, Quadratic
-from cvxsimplex.estimators.inputs import new_data, remember_columns
+from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
 from cvxsimplex.solvers.mixture import from_logs, likeliest_weights
 from cvxsimplex.solvers.native import NativeSolver
 
@@ -72,9 +79,9 @@ class MixtureDensity(DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to samples of shape (n,) or (n, d)."""
         frame, by_risk = X, as_choice("loss", self.loss, ["likelihood", "l2"]) == "l2"
-        X = validate_data(self, _as_columns(X), dtype=float, ensure_min_samples=2)
+        X = validated(self, _as_columns(X), ensure_min_samples=2)
         everything = X
-        make = self._dictionary_maker(X.shape[1], getattr(frame, "columns", None))
+        make = self._dictionary_maker(X.shape[1], column_labels(frame))
         if self.cv is None:  # splitting the sorted samples makes their order irrelevant
             X = X[np.lexsort(X.T)][:: -(-len(X) // _MAX_SELECTING)]
             folds = KFold(min(5, len(X)), shuffle=True, random_state=self.random_state)
@@ -146,8 +153,9 @@ class MixtureDensity(DensityMixin, BaseEstimator):
 
 def _as_columns(X: Any, columns: Any = None) -> Any:
     if hasattr(X, "columns"):
-        return in_order_of(columns, "the dictionary", X, axis=1)
-    return np.asarray(X)[:, None] if not hasattr(X, "toarray") and np.asarray(X).ndim == 1 else X
+        return columns_like(columns, "the dictionary", X)
+    is_flat = not hasattr(X, "toarray") and np.asanyarray(X).ndim == 1
+    return np.asanyarray(X)[:, None] if is_flat else X
 
 
 def _given(dictionary: Gaussians, samples: Array) -> tuple[Gaussians, Array]:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from cvxsimplex.core.inputs import Array, as_count, as_hermitian, dense, in_order_of
 from cvxsimplex.core.quadratic import is_semidefinite
-from cvxsimplex.estimators.inputs import new_data, remember_columns
+from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
 from cvxsimplex.solvers.factored.sparse_pca import Covariance, automatic_component, best_component
 
 
@@ -40,7 +40,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to samples in the rows of X, without forming their covariance."""
         frame = X
-        X = validate_data(self, X, accept_sparse=["csc"], dtype=float, ensure_min_samples=2)
+        X = validated(self, X, accept_sparse=["csc"], ensure_min_samples=2)
         n, d = X.shape
         mean = np.asarray(X.mean(axis=0)).ravel()
         if sp.issparse(X) and X.nnz < n * d / 4:  # centring would fill X in

@@ -142,9 +142,14 @@ def store(problem: cp.Problem, solution: Solution, solver: str) -> None:
     problem._solve_time = problem._solver_stats.solve_time
 
 
-def stored_value(variable: cp.Variable) -> Any:
-    """The object that holds a variable's value; under a sparsity pattern, only its entries."""
-    return variable._value
+def stored_value(leaf: cp.Variable | cp.Parameter) -> Any:
+    """The object that holds a leaf's value; under a sparsity pattern, only its entries."""
+    return leaf._value
+
+
+def store_value(leaf: cp.Variable | cp.Parameter, value: Any) -> None:
+    """Put back what `stored_value` gave."""
+    leaf._value = value
 
 
 def after_each_solve(call: Callable[[cp.Problem], None]) -> None:

@@ -1,6 +1,7 @@
 """Paths over a Parameter of a CVXPY problem."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -14,6 +15,7 @@ from cvxsimplex.core.path import Path
 from cvxsimplex.core.result import USER_LIMIT, Outcome
 from cvxsimplex.modeling import grids, writeback
 from cvxsimplex.modeling.router import Router
+from cvxsimplex.modeling.source import Source
 from cvxsimplex.modeling.statement import Statement
 from cvxsimplex.solvers.path import Family
 
@@ -58,6 +60,7 @@ def path(
             set_value(1.0)
         statement = Statement(problem)
         router = Router(statement, settings, parameter)
+        points: dict[float, Array] = {}
         begun = False
 
         def solve_at(value: float, start: Array | None) -> Outcome:
@@ -72,6 +75,7 @@ def path(
                 if isinstance(error, ValueError):
                     raise
                 raise NoSolution(cp.SOLVER_ERROR, str(error)) from error
+            points[value] = verdict.outcome.point
             return replace(verdict.outcome, value=statement.sign * verdict.inspection.whole_value)
 
         variable = _reported(statement, variable)
@@ -82,10 +86,13 @@ def path(
         if values is None and grids.is_in_constraints(statement, parameter):
             values = grids.limit_values(statement, parameter, lambda v: solve_at(v, None), settings)
         if values is not None:
-            return family.trace(values, start)
-        if parameter.is_nonpos() or grids.is_divisor(statement, parameter):
+            found = family.trace(values, start)
+        elif parameter.is_nonpos() or grids.is_divisor(statement, parameter):
             raise InputError("Pass `values` for a Parameter that is a divisor, or is negative.")
-        return family.explore(lambda point: grids.weight_scale(statement, set_value, point), start)
+        else:
+            found = family.explore(partial(grids.weight_scale, statement, set_value), start)
+        kept = [points.get(value) for value in found.values]
+        return replace(found, _source=Source.of(problem, parameter, variable, kept, options))
     finally:
         parameter.save_value(original)
 

@@ -34,6 +34,7 @@ class Statement:
         objective: The user's objective without its constant, which so cannot sway any route.
         constant: That constant, or None.
         whole_objective: Their sum, as the user wrote it.
+        written: The user's constraints, and those that the objective hid.
         constraints: Plain constraints, with the user's own in their order first.
         hermitian: The ids of the variables that are symmetric or Hermitian.
         space: The variables, without empty ones and the slacks that sets show to CVXPY.
@@ -50,6 +51,7 @@ class Statement:
         self.problem = problem
         self.sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
         self.whole_objective, constraints = _simplified(problem, self.sign)
+        self.written = constraints
         self.objective, self.constant = without_constant(self.whole_objective)
         self.constraints: list[cp.Constraint] = []
         self.size_limits: list[SizeLimit] = []

@@ -68,6 +68,13 @@ class Regression:
         )
 
     @property
+    def term(self) -> LeastSquares:
+        """The squared residuals, as opposed to a correction for the intercept."""
+        term = self.risk.terms[0][1]
+        assert isinstance(term, LeastSquares)
+        return term
+
+    @property
     def model(self) -> Model:
         return Model(self.risk, self.domain)
 

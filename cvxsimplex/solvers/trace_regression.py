@@ -12,7 +12,7 @@ from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.inputs import Array, as_array, as_hermitian, require_same_rows
 from cvxsimplex.core.operators import Design, MatrixDesign, coordinates
 from cvxsimplex.core.pauli import PauliOperator, parse_labels
-from cvxsimplex.core.quadratic import LeastSquares, mean_squares
+from cvxsimplex.core.quadratic import mean_squares
 from cvxsimplex.solvers.hard_thresholding import hard_threshold
 from cvxsimplex.solvers.regression import Regression
 
@@ -49,17 +49,11 @@ class TraceRegression(Regression):
             )
         return TraceRegression.on(operator, y, dim, is_complex)
 
-    @property
-    def _term(self) -> LeastSquares:
-        term = self.risk.terms[0][1]
-        assert isinstance(term, LeastSquares)
-        return term
-
     @cached_property
     def curvature(self) -> float:
         rng = np.random.default_rng(0)
         moves = [self.domain.random_point(rng) - self.domain.centre() for _ in range(3)]
-        rises = [np.mean(self._term.operator.forward(move) ** 2) for move in moves]
+        rises = [np.mean(self.term.operator.forward(move) ** 2) for move in moves]
         return float(sum(rises) / (sum(inner(move, move) for move in moves) or 1.0))
 
     def noise_level(self, sigma: float) -> float:
@@ -84,7 +78,7 @@ class TraceRegression(Regression):
     def on_frame(self, point: Array) -> tuple[Regression, Array, Callable[[Array], Array]]:
         weights, frame = self.domain.factor(point)
         rank = np.count_nonzero(weights > 1e-10 * self.domain.total)
-        frame, term = frame[:, :rank], self._term
+        frame, term = frame[:, :rank], self.term
         columns = [term.operator.forward(np.outer(vector, vector.conj())) for vector in frame.T]
         risk = mean_squares(Design(np.transpose(columns)), term.target)
         own = Regression(risk, SimplexDomain(rank, self.domain.total), self.n)

@@ -1,6 +1,6 @@
 """Values of expressions, without touching the variables' own values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, reduce
 from operator import add
 from typing import Any
@@ -21,9 +21,10 @@ class Evaluator:
     A solver's −1e-12 is taken for zero where an atom needs a nonnegative argument.
     """
 
-    def __init__(self, values: dict[int, Array]) -> None:
+    def __init__(self, values: dict[int, Array], given: Iterable[tuple[Any, Any]] = ()) -> None:
+        """`given` pairs inner nodes with values that are to stand for them."""
         self._values = values
-        self._known: dict[int, tuple[Any, Any]] = {}
+        self._known = {id(node): (node, value) for node, value in given}
 
     def __call__(self, expr: cp.Expression) -> Array:
         if (known := self._known.get(id(expr))) is not None:

@@ -1,0 +1,1 @@
+"""Choosing a solution from a path that the user declared."""
