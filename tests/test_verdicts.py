@@ -340,3 +340,43 @@ def test_what_a_plain_solve_left_is_no_start(solver):
         maximise(x[other], [cs.Simplex(x)]).solve(solver="CLARABEL")
         cs.solve(problem, solver=solver, warm_start=warm_start)
         assert x.value.argmax() == expected
+
+
+@pytest.mark.parametrize("loss", [cp.norm1, cp.norm, lambda r: cp.sum(cp.huber(r, 0.05))])
+def test_an_intercept_of_a_billion(loss):
+    (X, y, _), x, level = regression(0, 20, 8), cp.Variable(8), cp.Variable()
+    expected = clarabel(loss(X @ x + level - y), [])
+    result = cs.solve(minimise(loss(X @ x + level - (y + 1e9))))
+    assert result.status == "optimal" and result.value == pytest.approx(expected, rel=1e-4)
+
+
+def test_whole_numbers_the_size_of_timestamps():
+    starts, end, now = cp.Variable(8, integer=True), cp.Variable(), 1.7e9
+    order = [starts >= now, starts[1:] >= starts[:-1] + 3, end >= starts + 3]
+    assert cs.solve(minimise(end - now, order)).value == 24
+
+
+def test_a_trend_in_calendar_years():
+    y, x = np.random.default_rng(0).standard_normal(20), cp.Variable(4)
+    expected = clarabel(cp.norm1(np.vander(np.arange(20.0), 4) @ x - y), [])
+    result = cs.solve(minimise(cp.norm1(np.vander(np.arange(2000.0, 2020), 4) @ x - y)))
+    assert result.status == "optimal" and result.value == pytest.approx(expected, rel=1e-6)
+
+
+def test_costs_that_differ_in_the_ninth_digit():
+    costs, z = np.random.default_rng(0).random(8), cp.Variable(8, boolean=True)
+    cs.solve(minimise((costs + 1e9) @ z, [cp.sum(z) == 3]))
+    assert set(np.flatnonzero(z.value)) == set(costs.argsort()[:3])
+
+
+@pytest.mark.filterwarnings("ignore::cvxsimplex.LimitWarning")
+def test_an_objective_past_the_solvers_range_is_not_infeasible():
+    t = cp.Variable()
+    assert cs.solve(minimise(cp.exp(t), [t >= 25])).status.startswith("optimal") and t.value >= 25
+
+
+def test_the_solution_lies_in_the_objectives_domain():
+    costs, plan = np.random.default_rng(0).random((4, 5)), cp.Variable((4, 5))
+    objective = cp.sum(cp.multiply(costs, plan)) - 0.01 * cp.sum(cp.entr(plan))
+    problem = minimise(objective, [cp.sum(plan, axis=0) == 0.2, cp.sum(plan, axis=1) == 0.25])
+    assert cs.solve(problem).value == pytest.approx(objective.value)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Protocol
 
+import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.errors import Declined, InputError, NoSolution
@@ -13,6 +14,7 @@ from cvxsimplex.core.result import (
     INACCURATE,
     INFEASIBLE,
     NOT_FOUND,
+    OPTIMAL,
     UNBOUNDED,
     USER_LIMIT,
     Outcome,
@@ -86,7 +88,35 @@ class Router:
             raise InputError(message) from error
         if verdict.outcome.status == USER_LIMIT:
             return self._best_known(verdict, start, NoSolution(USER_LIMIT))
-        return verdict
+        return self._recentred(verdict) if self._may_hide_offsets(verdict) else verdict
+
+    def _may_hide_offsets(self, verdict: Verdict) -> bool:
+        """Whether large numbers that cancel, as in a year or a timestamp, may have blurred it."""
+        options = self._options
+        is_conic = isinstance(self.route, ConicRoute | UntouchedRoute)
+        if not is_conic or options.solver_options or options.expired:
+            return False
+        is_blurred = verdict.outcome.status == INACCURATE or verdict.inspection.is_near_zero
+        return is_blurred and is_convex_as_written(self._statement)
+
+    def _recentred(self, old: Verdict) -> Verdict:
+        """The answer of the unscaled model around the old point, if that is better."""
+        earlier, reason = self.route, "solved again around an earlier answer"
+        self.route = UntouchedRoute(self._statement, self._options, reason, old.outcome.point)
+        try:
+            new = self.check.judge(self.route.solve(None))
+        except (NoSolution, cp.SolverError, Declined):
+            new = old
+        gain = old.outcome.value - new.outcome.value
+        if old.outcome.status == INACCURATE:
+            is_better = old.violation is not None or gain >= 0 or new.certified
+        else:
+            is_as_sure = new.certified or not old.certified
+            is_better = is_as_sure and gain > 0 and not new.inspection.is_rounding(gain)
+        if is_better and new.outcome.status == OPTIMAL and not new.doubt:
+            return new
+        self.route = earlier
+        return old
 
     def _first_that_holds(self, start: Array | None, finish: bool) -> Verdict:
         doubted: Doubted = []

@@ -193,7 +193,8 @@ class GradientStep(ModelStep):
             return self._gap <= enough
 
         now, self._gap = pg.begin(evaluate, self._x, self._stride), np.inf
-        noise = 1e-15 * self.scale * (not is_squares)
+        # A projection's rounding moves the value by this much, which an exact fit drives to zero.
+        noise = 1e-15 * (np.linalg.norm(now.gradient) * total if is_squares else self.scale)
         now, converged = pg.descend(
             evaluate, self._project, now, is_done, self.options, max_steps, noise
         )

@@ -77,7 +77,7 @@ class Inspection:
         elif self.is_contradiction(value - outcome.value):
             doubt = "its value is not that of the objective at its point"
         elif bound is not None:
-            if self._is_rounding(value - outcome.value):
+            if self.is_rounding(value - outcome.value):
                 bound += value - outcome.value  # a gap is more exact than an expanded square
             if bound > value and self.is_contradiction(bound - value):
                 doubt = "its bound is beyond the objective at its point"
@@ -146,14 +146,19 @@ class Inspection:
         is_under_terms = least <= self._magnitude and least <= _MOST_OVER_SPREAD * self._spread
         return is_under_terms or least <= self._least_scale
 
+    @property
+    def is_near_zero(self) -> bool:
+        """Whether the terms are too small beside their typical size for a solver to resolve."""
+        return 0 < self._magnitude < _ZERO_SCALE * self._least_scale
+
     def is_contradiction(self, difference: float) -> bool:
         """Whether two figures for the objective differ by more than any solver's inaccuracy."""
         if self.is_negligible(difference, _DISAGREEMENT):
             return False
         is_small = abs(difference) <= _CANCELLATION * self._typical_sizes.sum()
-        return not (is_small or self._is_rounding(difference))
+        return not (is_small or self.is_rounding(difference))
 
-    def _is_rounding(self, difference: float) -> bool:
+    def is_rounding(self, difference: float) -> bool:
         """Whether a difference is no more than expanding ‖Xβ − y‖² around zero can lose."""
         if abs(difference) <= _ROUNDING * abs(self.value):
             return True

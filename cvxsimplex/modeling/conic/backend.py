@@ -1,6 +1,7 @@
 """Calling a named solver on a compiled problem, as accurately as it will go."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ _SETTLED = (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED, cx.INFEASIBLE_OR_UNBOUNDED)
 _FAILED = (cp.SOLVER_ERROR, "UNKNOWN")
 _SMALL_CONE = 8  # up to this side, qdldl is measured faster than Clarabel's own choice
 _BRIEF = 100_000  # stored entries, up to which a solver's call is over before Ctrl-C is missed
+_INTEGER_COSTS = 2.0**10  # so that HiGHS's tolerance hides no difference between like costs
 _OWN_WAITING = ("HIGHS", "SCIP")  # ours has its own thread, and SCIP holds the GIL
 
 
@@ -175,13 +177,17 @@ def _run_highs(program: ConeProgram, settings: Settings, options: Options) -> di
     settings = {**settings, **settings.get("highs_options", {})}
     for name in ("highs_options", "use_quad_obj"):
         settings.pop(name, None)
-    solver = highs.run(program.for_highs(), settings, options)
-    status, solution = solver.getModelStatus().name, solver.getSolution()
+    programme = program.for_highs()
+    factor = _INTEGER_COSTS if programme.is_integer.any() else 1.0
+    solver = highs.run(replace(programme, cost=factor * programme.cost), settings, options)
+    status, solution, info = solver.getModelStatus().name, solver.getSolution(), solver.getInfo()
+    info.objective_function_value /= factor
+    info.mip_dual_bound /= factor
     has_nothing = status in ("kTimeLimit", "kInterrupt") and not solution.value_valid
     return {
         "model_status": "kNotset" if has_nothing else status.replace("kInterrupt", "kTimeLimit"),
         "solution": solution,
-        "info": solver.getInfo(),
+        "info": info,
         "run_time": solver.getRunTime(),
         "dual_ray": highs.dual_ray(solver),
     }

@@ -7,6 +7,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.modeling.conic.geometry import Geometry
+from cvxsimplex.modeling.reading.terms import rearranged_variable
+from cvxsimplex.modeling.reading.trees import nodes
+from cvxsimplex.modeling.reading.values import needs_nonnegative
+from cvxsimplex.modeling.statement import Statement
 
 # Weights under these shares of their unit are tried as zeros, the boldest guess first.
 _ZERO_LEVELS = (1e-5, 1e-7, 1e-9, 1e-11, 0.0)
@@ -24,6 +28,16 @@ def tidy(geometry: Geometry, point: Array, zeros: Array | None = None, level: fl
             weights, frame = domain.decompose(value)
             weights = np.where(weights > level * domain.total, weights, 0.0)
             value[...] = domain.compose(weights * (domain.total / (weights.sum() or 1.0)), frame)
+    return point
+
+
+def into_domains(statement: Statement, point: Array) -> Array:
+    """Lift a solver's −1e-14 to zero in a variable of which, say, the entropy is taken."""
+    point = point.copy()
+    for atom in filter(needs_nonnegative, nodes([statement.objective, *statement.constraints])):
+        if (variable := rearranged_variable(atom.args[0])) is not None and variable.size:
+            entries = point[statement.space.places[variable.id]]
+            np.maximum(entries, 0.0, out=entries)
     return point
 
 

@@ -13,6 +13,7 @@ from cvxsimplex.core.result import INFEASIBLE, Outcome
 from cvxsimplex.modeling.check.verdict import Check
 from cvxsimplex.modeling.conic.dccp_bridge import DccpBridge
 from cvxsimplex.modeling.conic.peaks import best_piece, peak_pieces
+from cvxsimplex.modeling.conic.polish import into_domains
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.conic.rescaling import solve_accurately
 from cvxsimplex.modeling.conic.second_opinion import Attempts
@@ -44,11 +45,12 @@ class ConicRoute:
         require_conic_memory(self._statement, self.solver)
         self._program = None
         try:
-            return self._solve(self._statement, start)
+            outcome = self._solve(self._statement, start)
         except NoSolution as failure:
             if failure.status.startswith(INFEASIBLE):
                 self._require_dantzig_sets(failure)
             raise
+        return replace(outcome, point=into_domains(self._statement, outcome.point))
 
     def _require_dantzig_sets(self, failure: NoSolution) -> None:
         for own in (own for own, _ in self._statement.sets if isinstance(own, DantzigSet)):

@@ -67,7 +67,10 @@ def second_opinion(
         # A solver that takes a wrong point for feasible cannot see the rows in question.
         failure.is_proved = isinstance(unscaled, Verdict) or _status(unscaled) == INFEASIBLE
         has_duals = any(dual is not None for dual in failure.certificate or ())
-        if failure.is_proved and (has_duals or program.geometry.is_integer.any()):
+        # An objective such as exp(x) can itself be past a solver's range.
+        is_about_constraints = attempts.check.statement.objective.is_qpwa()
+        is_complete = has_duals or program.geometry.is_integer.any()
+        if failure.is_proved and is_complete and is_about_constraints:
             raise failure
     found = None if program.nonconvex else attempts.feasible_point(program)
     if found is None:

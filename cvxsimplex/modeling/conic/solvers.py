@@ -87,13 +87,13 @@ def choose_solver(name: Any, statement: Statement) -> Any:
             raise SolverUnavailable(f"FiniteSet needs a mixed-integer solver, and {name} is not.")
         return name
     if has_finite_set or statement.problem.is_mixed_integer():
-        is_curved = not _is_piecewise_linear(statement)
+        is_curved = not is_piecewise_linear(statement)
         return "SCIP" if is_curved and "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
     side = largest_cone([statement.objective, *statement.constraints])
     return "SCS" if side > _MAX_INTERIOR_POINT_DIM else "CLARABEL"
 
 
-def _is_piecewise_linear(statement: Statement) -> bool:
+def is_piecewise_linear(statement: Statement) -> bool:
     rows = [oriented(own) for own in statement.constraints if not isinstance(own, cp.FiniteSet)]
     return statement.objective.is_pwl() and all(own and own[0].is_pwl() for own in rows)
 

@@ -1,6 +1,7 @@
 """The last route for a convex model: to the solver as the user wrote it, with no rewriting."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -14,7 +15,12 @@ from cvxsimplex.modeling import internals as cx
 from cvxsimplex.modeling.conic import polish
 from cvxsimplex.modeling.conic.backend import Backend, status_of
 from cvxsimplex.modeling.conic.geometry import Geometry
-from cvxsimplex.modeling.conic.solvers import choose_solver, name_of, require_conic_memory
+from cvxsimplex.modeling.conic.solvers import (
+    choose_solver,
+    is_piecewise_linear,
+    name_of,
+    require_conic_memory,
+)
 from cvxsimplex.modeling.reading.trees import nodes, rebuilt
 from cvxsimplex.modeling.statement import Statement, is_hermitian
 
@@ -40,9 +46,15 @@ def is_convex_as_written(statement: Statement) -> bool:
 class UntouchedRoute:
     """Outcomes hold the statement's coordinates, and one dual for each of its constraints."""
 
-    def __init__(self, statement: Statement, options: Options, reason: str) -> None:
+    def __init__(
+        self, statement: Statement, options: Options, reason: str, centre: Array | None = None
+    ) -> None:
+        """With a `centre`, free variables are measured from it, so that large offsets cancel."""
         self._statement, self._options = statement, options
         self.solver = choose_solver(options.solver, statement)
+        self._centre = {} if centre is None else _free_values(statement, centre)
+        if centre is not None and options.solver is None and is_piecewise_linear(statement):
+            self.solver = "HIGHS"  # the simplex method ends on an exact vertex
         self.description = f"conic ({name_of(self.solver)}, as written): {reason}"
 
     def typical_points(self, solution: Array) -> list[Array]:
@@ -52,11 +64,11 @@ class UntouchedRoute:
     def solve(self, start: Array | None, finish: bool = True) -> Outcome:
         statement, space = self._statement, self._statement.space
         require_conic_memory(statement, self.solver)
-        constraints = [_with_values(own) for own in statement.constraints]
+        constraints = [_with_values(own, self._centre) for own in statement.constraints]
         symmetries = [
             v == v.H for v in space.variables if v.id in statement.hermitian and not is_hermitian(v)
         ]
-        objective = cp.Minimize(statement.sign * _with_values(statement.objective))
+        objective = cp.Minimize(statement.sign * _with_values(statement.objective, self._centre))
         backend = Backend(self.solver, self._options)
         solution = backend.solve(cp.Problem(objective, constraints + symmetries))
         if solution.status == cx.INFEASIBLE_OR_UNBOUNDED:
@@ -69,7 +81,8 @@ class UntouchedRoute:
         if solution.status in (UNBOUNDED, DIVERGED):
             raise NoSolution(solution.status, "The objective falls without limit.", is_proved=True)
         unused = {variable.id: np.zeros(variable.shape) for variable in space.variables}
-        point = self._on_sets(space.pack(unused | solution.primal_vars))
+        moves = space.pack(unused | solution.primal_vars)
+        point = self._on_sets(moves + space.pack(unused | self._centre))
         status, value = status_of(solution, self._options), float(np.real(solution.opt_val))
         bound = backend.lower_bound() if status == OPTIMAL or space.is_integer.any() else None
         return Outcome(point, value, status, [value], bound, duals)
@@ -79,7 +92,7 @@ class UntouchedRoute:
         """Only our own sets, since reading the other constraints may be what failed."""
         statement = self._statement
         plain = [
-            _with_values(c) for _, place in statement.sets for c in statement.constraints[place]
+            _with_values(c, {}) for _, place in statement.sets for c in statement.constraints[place]
         ]
         return Geometry(plain, statement.space, statement.hermitian)
 
@@ -89,7 +102,23 @@ class UntouchedRoute:
         return polish.tidy(sets, point, zeros, _ZERO)
 
 
-def _with_values(node: cp.Expression | cp.Constraint) -> cp.Expression | cp.Constraint:
-    return (
-        cp.Constant(node.value) if isinstance(node, cp.Parameter) else rebuilt(node, _with_values)
-    )
+def _with_values(node: Any, centre: dict[int, Array]) -> Any:
+    """`node` with numbers for its Parameters, and each variable of `centre` measured from there."""
+    if isinstance(node, cp.Parameter):
+        return cp.Constant(node.value)
+    if isinstance(node, cp.Variable) and node.id in centre:
+        return node + centre[node.id]
+    return rebuilt(node, partial(_with_values, centre=centre))
+
+
+def _free_values(statement: Statement, point: Array) -> dict[int, Array]:
+    """The values of the real variables that a shift leaves with the same attributes."""
+
+    def is_free(variable: cp.Variable) -> bool:
+        others = (own for name, own in variable.attributes.items() if name != "integer")
+        return all(own is False or own is None for own in others)
+
+    values, taken = statement.space.unpack(point), statement.hermitian
+    return {
+        v.id: values[v.id] for v in statement.space.variables if is_free(v) and v.id not in taken
+    }
