@@ -6,8 +6,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from references import PAULIS, assert_on_spectraplex, measured_state
+from references import PAULIS, assert_on_spectraplex, measured_state, pauli_matrix
+from scipy.stats import kstest
 
+import cvxsimplex as cs
 from cvxsimplex.estimators import StateTomography
 
 
@@ -19,6 +21,16 @@ def counts_of(state, shots, seed=0):
         drawn = rng.multinomial(shots or rng.integers(300, 3000), chances / chances.sum())
         counts["".join(basis)] = as_dictionary(drawn)
     return counts
+
+
+def from_counts(counts, method="auto", **orders):
+    return StateTomography(method).fit_counts(counts, **{"bit_order": "big", **orders})
+
+
+def noisy_ghz(n_qubits, fidelity):
+    dim = 2**n_qubits
+    ghz, white = (np.eye(dim)[0] + np.eye(dim)[-1]) / np.sqrt(2), (1 - fidelity) * dim / (dim - 1)
+    return ghz, (1 - white) * np.outer(ghz, ghz) + white * np.eye(dim) / dim
 
 
 def as_dictionary(row):
@@ -67,7 +79,7 @@ def test_noiseless_data_and_rank_limits():
 def test_counts_as_users_have_them(method):
     state = measured_state(3, 3, 1, 1, 0)[0]
     counts = dict(list(counts_of(state, None).items())[:20])
-    counts["XXX"]["000"] = 0
+    counts["XXX"] = dict.fromkeys(counts["XXX"], 0) | {"001": 1}
     messy = {
         " ".join(basis.lower()): {f"{bits[0]} {bits[1:]}": float(n) for bits, n in own.items() if n}
         for basis, own in reversed(counts.items())
@@ -123,7 +135,8 @@ def test_trapped_ions(data):
 
 def test_ionq(data):
     counts = json.loads(data("ionq_singlet4_counts.json").read_text())
-    fit = StateTomography("erm").fit_counts(counts, bit_order="big")
+    with pytest.warns(cs.ModelWarning, match="does not explain"):
+        fit = StateTomography("erm").fit_counts(counts, bit_order="big")
     assert fit.fidelity(data("ionq_singlet4")["target"]) == pytest.approx(0.8498, abs=1e-4)
 
 
@@ -181,15 +194,16 @@ def test_counts_that_scatter_more_than_their_shots_explain():
     state = measured_state(3, 4, 1, 1, 0)[0]
     counts = counts_of(state, 250)
     repeated = {basis: {bits: 8 * n for bits, n in own.items()} for basis, own in counts.items()}
-    honest, fit = (StateTomography().fit_counts(c, bit_order="big") for c in (counts, repeated))
-    assert fit.sigma_ == pytest.approx(honest.sigma_, rel=0.2)
-    assert fit.rank_ == 1 and fit.fidelity(state) > 0.995
+    with pytest.warns(cs.ModelWarning, match="does not explain"):
+        fit, likeliest = (from_counts(repeated, method) for method in ("auto", "mle"))
+    assert fit.p_value_ < 1e-10
+    np.testing.assert_allclose(fit.state_, likeliest.state_, atol=1e-6)
 
 
-def test_the_maximally_mixed_state_keeps_the_plain_fit():
+def test_a_very_mixed_state_is_shrunk():
     counts = counts_of(np.eye(16) / 16, 100)
-    fits = (StateTomography(own).fit_counts(counts, bit_order="big") for own in ("auto", "erm"))
-    np.testing.assert_allclose(*(fit.state_ for fit in fits), atol=1e-3)
+    ours, plain = (from_counts(counts, own).state_ - np.eye(16) / 16 for own in ("auto", "mle"))
+    assert np.linalg.norm(ours) < np.linalg.norm(plain) / 2
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -213,3 +227,66 @@ def test_expectations_in_the_wrong_units():
         StateTomography().fit(list("XYZ"), [5, 0, 8])
     with pytest.warns(UserWarning, match="identity"):
         StateTomography().fit(list("IXYZ"), [0.5, 0, 0, 0.5])
+
+
+@pytest.mark.parametrize("n_qubits, fidelity", [(2, 0.97), (3, 0.99), (4, 0.9)])
+def test_a_little_noise_is_not_rounded_away(n_qubits, fidelity):
+    ghz, state = noisy_ghz(n_qubits, fidelity)
+    fits = [from_counts(counts_of(state, 1000, seed)) for seed in range(6)]
+    assert np.mean([1 - fit.fidelity(ghz) for fit in fits]) == pytest.approx(1 - fidelity, rel=0.15)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.005])
+def test_nor_is_it_from_expectations(sigma):
+    (ghz, state), labels = noisy_ghz(2, 0.97), list(map("".join, product("IXYZ", repeat=2)))[1:]
+    exact = np.array([np.trace(pauli_matrix(label) @ state).real for label in labels])
+    noises = 0.005 * np.random.default_rng(0).standard_normal((8, 15))
+    fits = [StateTomography(sigma=sigma).fit(labels, exact + noise) for noise in noises]
+    assert np.mean([fit.fidelity(ghz) for fit in fits]) == pytest.approx(0.97, abs=0.004)
+    assert all((fit.p_value_ is None) == (sigma is None) for fit in fits)
+
+
+def test_expectations_that_no_state_has():
+    with pytest.warns(cs.ModelWarning, match="does not explain"):
+        assert StateTomography(sigma=0.01).fit(list("XYZ"), [0.9, 0.9, 0.9]).p_value_ < 1e-10
+
+
+@pytest.mark.parametrize("rank, shots", [(1, 30), (1, 2000), (2, 2000)])
+def test_p_values_are_uniform_for_a_true_model(rank, shots):
+    state = measured_state(0, 3, rank, 1, 0)[0]
+    p_values = [from_counts(counts_of(state, shots, seed)).p_value_ for seed in range(30)]
+    assert kstest(p_values, "uniform").pvalue > 0.01
+
+
+def test_the_order_of_the_bases():
+    counts = counts_of(measured_state(0, 3, 1, 1, 0)[0], 300)
+    mirrored = {basis[::-1]: own for basis, own in counts.items()}
+    for orders in [("big", "little"), ("little", "big")]:
+        fit = from_counts(mirrored, bit_order=orders[0], basis_order=orders[1])
+        np.testing.assert_array_equal(fit.state_, from_counts(counts).state_)
+    for table, orders, advice in [
+        (mirrored, {}, "little"),
+        (counts, {"basis_order": "little"}, "big"),
+    ]:
+        with pytest.raises(ValueError, match=f"basis_order='{advice}'"):
+            from_counts(table, **orders)
+
+
+def test_ibm(data):
+    stored = data("ibm_singlet4")
+    counts = dict(zip(stored["bases"], map(as_dictionary, stored["counts"])))
+    with pytest.raises(ValueError, match="basis_order='big'"):
+        from_counts(counts, bit_order="little")
+    with pytest.warns(cs.ModelWarning, match="does not explain"):
+        fit = from_counts(counts, bit_order="little", basis_order="big")
+    target = stored["target"].reshape((2,) * 4).T.ravel()  # with qubit 0 last, as in the outcomes
+    assert fit.fidelity(target) == pytest.approx(0.7535, abs=1e-3)
+
+
+@pytest.mark.parametrize("spell", [int, np.int64, hex])
+def test_outcomes_as_numbers(spell):
+    counts = counts_of(measured_state(0, 2, 1, 1, 0)[0], 200)
+    numbered = {b: {spell(int(k, 2)): n for k, n in own.items()} for b, own in counts.items()}
+    np.testing.assert_array_equal(from_counts(numbered).state_, from_counts(counts).state_)
+    with pytest.raises(ValueError, match="spell in binary"):
+        from_counts({"ZZ": {spell(4): 1}})

@@ -1,8 +1,10 @@
 """Count dictionaries from measurements in Pauli bases."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from cvxsimplex.core.inputs import Array, as_number
 from cvxsimplex.core.likelihood import Likelihood
 from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.pauli import BasisOperator, PauliOperator, parse_labels, walsh_hadamard
+from cvxsimplex.estimators import goodness
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +24,15 @@ class Counts:
     table: Array
 
     @classmethod
-    def read(cls, counts: Any) -> "Counts":
+    def read(cls, counts: Any, reverse_bases: bool = False) -> "Counts":
         """Bases that are spelled twice are added up, and those with no shots are left out."""
         if not isinstance(counts, Mapping) or not all(
             hasattr(own, "items") for own in counts.values()
         ):
             raise ValueError("counts must look like {'XZ': {'01': 512, '10': 488}, ...}.")
         x_masks, z_masks, n_qubits = parse_labels(counts, "XYZ", "basis label")
+        if reverse_bases:
+            x_masks, z_masks, _ = parse_labels([label[::-1] for label in counts])
         dim = 2**n_qubits
         require_memory(f"The table of {len(counts)} bases", 100.0 * dim * len(counts))
         keys, columns = np.unique(x_masks * dim + z_masks, return_inverse=True)
@@ -60,11 +65,29 @@ class Counts:
     def likelihood(self) -> Likelihood:
         return Likelihood(self.bases, self.table.ravel() / self.table.sum())
 
+    @property
+    def n_measured(self) -> int:
+        return self.expectations[1].size
+
+    def chances(self, state: Array) -> Array:
+        return self.bases.forward(state).reshape(self.table.shape)
+
+    def p_value(self, state: Array, n_fitted: float) -> float | None:
+        """By the deviance, which needs the numbers of shots."""
+        if not self.are_whole:
+            return None
+        return goodness.p_value(self.table, self.chances(state), min(n_fitted, self.n_measured))
+
     def resampled(self, rng: np.random.Generator) -> "Counts":
-        shots = self.table.sum(axis=0)
         # Half a shot is spread over all outcomes, since one that was never seen may still occur.
-        chances = (self.table + 0.5 / len(self.table)) / (shots + 0.5)
-        table = rng.multinomial(np.rint(shots).astype(np.int64), chances.T).T
+        return self._drawn(self.table + 0.5 / len(self.table), rng)
+
+    def drawn_from(self, state: Array, rng: np.random.Generator) -> "Counts":
+        return self._drawn(np.maximum(self.chances(state), 0.0), rng)
+
+    def _drawn(self, weights: Array, rng: np.random.Generator) -> "Counts":
+        shots = np.rint(self.table.sum(axis=0)).astype(np.int64)
+        table = rng.multinomial(shots, (weights / weights.sum(axis=0)).T).T
         return replace(self, table=table.astype(float))
 
 
@@ -75,8 +98,17 @@ class _Outcomes(dict):
         self._n_qubits = n_qubits
 
     def __missing__(self, key: Any) -> int:
-        bits = "".join(key.split()) if isinstance(key, str) else ""
-        if len(bits) != self._n_qubits or bits.strip("01"):
-            raise ValueError(f"The outcome {key!r} must be a string of {self._n_qubits} bits.")
-        self[key] = int(bits, 2)
+        self[key] = self._number(key)
         return self[key]
+
+    def _number(self, key: Any) -> int:
+        text = "".join(key.split()).lower() if isinstance(key, str) else ""
+        if len(text) == self._n_qubits and not text.strip("01"):
+            return int(text, 2)
+        number = int(text, 16) if re.fullmatch("0x[0-9a-f]+", text) else key
+        if isinstance(number, Integral) and 0 <= int(number) < 2**self._n_qubits:
+            return int(number)
+        raise ValueError(
+            f"The outcome {key!r} must be a string of {self._n_qubits} bits, or the whole number "
+            "that they spell in binary."
+        )

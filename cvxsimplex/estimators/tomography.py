@@ -1,7 +1,6 @@
 """Quantum state tomography from Pauli measurements."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -10,55 +9,59 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cvxsimplex.core.domains import SpectraplexDomain
-from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
+from cvxsimplex.core.errors import ModelWarning, warn
 from cvxsimplex.core.inputs import (
     Array,
-    as_array,
     as_choice,
     as_count,
     as_number,
-    rows_like,
 )
-from cvxsimplex.core.model import Model
-from cvxsimplex.core.options import Options
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.pauli import PauliOperator, parse_labels
-from cvxsimplex.core.result import OPTIMAL, Selection
 from cvxsimplex.estimators.counts import Counts
+from cvxsimplex.estimators.expectations import Expectations
 from cvxsimplex.estimators.regression import recipe_of
+from cvxsimplex.estimators.state_choice import Data, Estimate, estimate
+from cvxsimplex.estimators.state_likelihood import least_deviance
 from cvxsimplex.estimators.states import fidelity_of, purity_of, root_of
 from cvxsimplex.solvers.fitting import Recipe
 from cvxsimplex.solvers.methods import METHODS
-from cvxsimplex.solvers.native import NativeSolver
-from cvxsimplex.solvers.selection import residual_sigma
-from cvxsimplex.solvers.trace_regression import TraceRegression
 
 _METHODS = ["auto", "mle", *(name for name in METHODS if name != "inv_linf")]
+_ORDERS = ["big", "little"]
+_MISFIT = 1e-4  # the p-value under which a fit warns
+_DECISIVE = 50.0  # the least gain in deviance that can convict an order
+_DECISIVE_SHARE = 0.8
 
 
 class StateTomography(BaseEstimator):
     """A valid density matrix, of low rank where the data supports that.
 
-    The risk is R(B) = ‖y − tr(PᵢB)‖² / n; from counts, each Pauli matrix is weighted by its
-    shots, up to 100 times their median. A rank r is charged
-    σ² (2 · free parameters + 6 r m^(1/3)) / n, for m × m states.
+    From counts, the default compares the likeliest states of low rank, each with and without a
+    floor of white noise, by −2 log-likelihood plus 2 · free parameters + 6 r m^(1/3) for the rank
+    r of an m × m state. The best one is kept unless the likeliest of all states, or the counts
+    themselves, refute it.
+
+    From expectations, the risk is R(B) = ‖y − tr(PᵢB)‖² / n, a rank has the same price in units
+    of σ² / n, and the choice is tested for a floor in the same way.
 
     Args:
-        method: ``"auto"`` refits at each rank, chooses by that criterion, and keeps the plain
-            minimiser ``"erm"`` if the state is mixed. ``"mle"`` maximises the likelihood of
-            counts; ``"auto"`` does too, at the rank it chose, if they scatter more than their
-            shots explain. The others are those of `SimplexRegression`, applied to eigenvalues.
+        method: ``"auto"`` as above; ``"mle"`` for the likeliest of all states, from counts; or a
+            method of `SimplexRegression`, applied to eigenvalues under R. From counts, R weights
+            each Pauli matrix by its shots, up to 100 times their median.
         max_rank: A limit on the rank. With it, ``"auto"``, ``"iht"`` and ``"mle"`` give the
             least-loss fit that they find within the limit, and select no further.
-        sigma: The noise's standard deviation on one expectation. If None, it comes from the
-            shots or is estimated.
+        sigma: The noise's standard deviation on one expectation, for R. If None, it comes from
+            the shots or is estimated.
         lam: The method's own parameter, as for `SimplexRegression`.
         refit: Whether to refit at the chosen rank, or return the method's own matrix.
 
     Attributes:
         state_: The density matrix.
-        rank_: Its rank.
+        rank_: Its rank, which is full above a floor.
         purity_: tr(state²).
+        p_value_: The chance of a misfit at least as large, were the state true; a fit warns under
+            1e-4. It is None for frequencies, and for expectations without `sigma`.
         sigma_: The noise level.
         path_: The `Path` that was chosen from; None for ``"mle"``.
     """
@@ -83,54 +86,52 @@ class StateTomography(BaseEstimator):
         recipe = recipe_of(self, _METHODS, "max_rank")
         if recipe.method == "mle":
             raise ValueError("method='mle' needs counts; use fit_counts.")
-        labels = list(labels) if isinstance(labels, Iterator) else labels
-        x_masks, z_masks, n_qubits = parse_labels(labels)
-        expectations = _by_label(labels, expectations)
-        y = as_array("expectations", expectations, (1,), complex_ok=True)
-        if np.abs(y.imag).max() > 1e-6:
-            raise ValueError(
-                "Expectations of Pauli matrices are real; these are not Hermitian data."
-            )
-        if np.abs(y).max() > max(4.0, 1 + 6 * (recipe.sigma or 0.0)):
-            raise ValueError(
-                "Expectations lie between −1 and 1; divide counts or percentages first."
-            )
-        if y.size != x_masks.size:
-            raise ValueError(f"There are {x_masks.size} labels but {y.size} expectations.")
-        informative = (x_masks | z_masks) > 0  # tr(IB) is 1 for every state
-        if not informative.any():
-            raise ValueError("Every label is the identity, which says nothing about the state.")
-        paulis = PauliOperator(x_masks[informative], z_masks[informative], 2**n_qubits)
-        self._fit(recipe, _Expectations(paulis, y.real[informative]))
-        if (np.abs(y.real[~informative] - 1) > 0.2 + 6 * self.sigma_).any():
+        data = Expectations.read(labels, expectations, recipe.sigma)
+        self._adopt(recipe, data, estimate(recipe, data))
+        if (np.abs(data.of_identity - 1) > 0.2 + 6 * (self.sigma_ or 0.0)).any():
             warn(
-                f"The identity's expectation is {y.real[~informative][0]:.3g}, and not 1. If all "
+                f"The identity's expectation is {data.of_identity[0]:.3g}, and not 1. If all "
                 "the expectations are scaled alike, divide them by it.",
                 ModelWarning,
             )
         return self
 
-    def fit_counts(self, counts: Any, *, bit_order: str) -> Self:
-        """Fit to ``{basis: {bits: count}}``, such as ``{"XZ": {"01": 512, "10": 488}}``.
+    def fit_counts(self, counts: Any, *, bit_order: str, basis_order: str | None = None) -> Self:
+        """Fit to ``{basis: {outcome: count}}``, such as ``{"XZ": {"01": 512, "10": 488}}``.
 
-        Any set of bases will do, with any numbers of shots. Bit 0 is the eigenvalue +1. Zero
-        counts may be left out, and case and spaces do not matter.
+        Any set of bases will do, with any numbers of shots. An outcome is a string of bits, or the
+        whole number that they spell in binary. Bit 0 is the eigenvalue +1. Zero counts may be left
+        out, and case and spaces do not matter. The first Kronecker factor of `state_` is the
+        leftmost bit of the outcomes.
 
         Args:
-            bit_order: ``"big"`` if qubit 0 is leftmost in bases and bit strings alike, or
-                ``"little"`` if it is rightmost in both, as in Qiskit. `state_` follows the same
-                convention: the leftmost letter is its first Kronecker factor either way.
+            bit_order: ``"big"`` if qubit 0 is the leftmost bit of an outcome, or ``"little"`` if
+                it is the rightmost, as in Qiskit.
+            basis_order: The same for the letters of a basis; by default as `bit_order`. If the
+                other order explains the counts decisively better, an error says so.
         """
-        as_choice("bit_order", bit_order, ["big", "little"])
-        return self._fit(recipe_of(self, _METHODS, "max_rank"), Counts.read(counts))
+        bit_order = as_choice("bit_order", bit_order, _ORDERS)
+        basis_order = as_choice("basis_order", basis_order or bit_order, _ORDERS)
+        recipe, is_reversed = recipe_of(self, _METHODS, "max_rank"), basis_order != bit_order
+        data = Counts.read(counts, is_reversed)
+        found = estimate(recipe, data)
+        if (data.p_value(found.state, found.n_fitted) or 0.0) < _MISFIT and len(data.table) > 2:
+            _require_order(data, Counts.read(counts, not is_reversed), basis_order)
+        return self._adopt(recipe, data, found)
 
-    def _fit(self, recipe: Recipe, data: "Counts | _Expectations") -> Self:
-        self.state_, self.sigma_, choice = _estimate(recipe, data)
-        self.path_ = choice and choice.path
+    def _adopt(self, recipe: Recipe, data: Data, found: Estimate) -> Self:
+        self.state_, self.sigma_, self.path_ = found.state, found.sigma, found.path
         eigenvalues = SpectraplexDomain(len(self.state_)).spectrum(self.state_)
         self.rank_ = int(np.count_nonzero(eigenvalues))
         self.purity_ = float(eigenvalues @ eigenvalues)
-        self._recipe, self._data = recipe, data
+        self.p_value_ = data.p_value(found.state, found.n_fitted)
+        self._recipe, self._data, self._estimate = recipe, data, found
+        if self.p_value_ is not None and self.p_value_ < _MISFIT:
+            cause = "The state may have drifted, or the measurements may be faulty or mislabelled."
+            if recipe.max_size is not None or recipe.method not in ("auto", "mle"):
+                cause = "Try the default method, without max_rank."
+            message = f"The state does not explain the data (p = {self.p_value_:.1g}). {cause}"
+            warn(message, ModelWarning)
         return self
 
     def predict(self, labels: Any) -> Array:
@@ -158,10 +159,10 @@ class StateTomography(BaseEstimator):
     ) -> tuple[float, float]:
         """A confidence interval, from fits to resampled data with the same settings.
 
-        Counts are redrawn from their observed frequencies; expectations get new noise around the
-        fit. The interval is conservative: it covers both the basic and the percentile interval.
-        Where the rank was selected, it also covers the basic interval of the fit without that
-        selection, because dropping small eigenvalues overstates fidelity and purity.
+        Counts are redrawn from their observed frequencies or, for ``"auto"``, from the fit;
+        expectations get new noise around the fit. The interval is conservative: it covers both the
+        basic and the percentile interval. Where the rank was selected, it also covers the basic
+        interval of the fit without that selection, which may have dropped small eigenvalues.
         It warns when there are too few measurements to determine a state of the fitted rank.
 
         Args:
@@ -180,25 +181,25 @@ class StateTomography(BaseEstimator):
             statistic = partial(fidelity_of, root_of(statistic, len(self.state_)))
         if np.ndim(statistic(self.state_)):
             raise ValueError("statistic must give one number for a state.")
-        recipe, data = self._recipe, self._data
-        if isinstance(data, _Expectations):
-            if recipe.sigma is None and self.sigma_ < 1e-6:
-                raise ValueError("The fit is exact, so the noise level is unknown; pass sigma.")
-            data = _Expectations(data.paulis, data.paulis.forward(self.state_), self.sigma_)
-        elif not data.are_whole:
+        recipe, data, found = self._recipe, self._data, self._estimate
+        if isinstance(data, Expectations) and recipe.sigma is None and (found.sigma or 0.0) < 1e-6:
+            raise ValueError("The fit is exact, so the noise level is unknown; pass sigma.")
+        if isinstance(data, Counts) and not data.are_whole:
             raise ValueError("The bootstrap needs whole counts, not frequencies.")
-        measured = (data.expectations[0] if isinstance(data, Counts) else data.paulis).x_masks.size
-        if measured < SpectraplexDomain(len(self.state_), 1.0, True).freedom(self.rank_):
+        if data.n_measured < found.n_fitted:
             warn(
-                f"{measured} expectations do not determine a state of rank {self.rank_}. The "
-                "interval covers the noise, but not the other states that fit as well.",
+                f"{data.n_measured} expectations do not determine a state of rank {self.rank_}. "
+                "The interval covers the noise, but not the other states that fit as well.",
                 ModelWarning,
             )
         recipes, estimates = [recipe], [statistic(self.state_)]
         if recipe.method not in ("erm", "mle") and recipe.max_size is None:
-            recipes.append(Recipe("erm", sigma=self.sigma_, refit=False))
-            estimates.append(statistic(_estimate(recipes[1], self._data)[0]))
-        job = partial(_resample, recipes, data, statistic, as_count("seed", seed, least=0))
+            is_likelihood = isinstance(data, Counts) and recipe.method == "auto"
+            recipes.append(
+                Recipe("mle" if is_likelihood else "erm", sigma=self.sigma_, refit=False)
+            )
+            estimates.append(statistic(estimate(recipes[1], data).state))
+        job = partial(_resample, recipes, data, found, statistic, as_count("seed", seed, least=0))
         numbers = range(as_count("resamples", resamples, least=2))
         values = list(run_jobs(job, numbers, n_jobs, "resamples" if verbose else None))
         quantiles = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
@@ -206,70 +207,36 @@ class StateTomography(BaseEstimator):
         return float(covered.min()), float(covered.max())
 
 
-def _by_label(labels: Any, expectations: Any) -> Any:
-    """Match a Series to the labels: by Pauli label where its index holds those, else by row."""
-    index = getattr(expectations, "index", None)
-    own = list(index) if hasattr(expectations, "reindex") else []  # type: ignore[arg-type]
-    if not own or not all(isinstance(key, str) and not key.upper().strip("IXYZ ") for key in own):
-        return rows_like(labels, "expectations", expectations)
-    wanted, given = (["".join(key.split()).upper() for key in keys] for keys in (labels, own))
-    if wanted == given:
-        return expectations
-    if len(set(given)) < len(given) or sorted(wanted) != sorted(given):
-        raise ValueError("The index of expectations does not match the labels one to one.")
-    return expectations.set_axis(given)[wanted]
-
-
-@dataclass(frozen=True, eq=False)
-class _Expectations:
-    paulis: PauliOperator
-    values: Array
-    sigma: float = 0.0
-
-    def resampled(self, rng: np.random.Generator) -> "_Expectations":
-        return replace(
-            self, values=self.values + self.sigma * rng.standard_normal(self.values.size)
+def _require_order(data: Counts, other: Counts, basis_order: str) -> None:
+    """Raise if the bases, read the other way round, explain most of what no state explains."""
+    own, others = map(least_deviance, (data, other))
+    is_significant = (
+        own - others > _DECISIVE or not data.are_whole and own > 1e-3 * data.table.sum()
+    )
+    if is_significant and others < _DECISIVE_SHARE * own:
+        (wanted,) = set(_ORDERS) - {basis_order}
+        raise ValueError(
+            f"The counts fit far better with the letters of each basis in the other order "
+            f"(a deviance of {others:.4g} against {own:.4g}); pass basis_order={wanted!r}."
         )
 
 
-def _estimate(recipe: Recipe, data: Counts | _Expectations) -> tuple[Array, Any, Selection | None]:
-    shot_noise = 0.0
-    if isinstance(data, Counts):
-        paulis, y, shots = data.expectations
-        # More weight would gain little, and would stall gradient steps.
-        shots = np.minimum(shots, 100 * np.median(shots))
-        if recipe.sigma is None and data.are_whole:
-            shot_noise = np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean())
-            recipe = replace(recipe, sigma=shot_noise)
-        weights = np.sqrt(shots / shots.mean())
-        problem = TraceRegression.on(replace(paulis, scale=weights), weights * y, paulis.dim)
-    else:
-        problem = TraceRegression.on(data.paulis, data.values, data.paulis.dim)
-    if recipe.method == "mle":
-        return _likeliest(data, recipe.max_size), recipe.sigma, None
-    if recipe.method == "auto":  # an error far below the noise is not worth the time
-        problem = replace(problem, options=Options(tol=1e-5))
-    if shot_noise and recipe.method == "auto" and recipe.refit and recipe.max_size is None:
-        spare, scatter = problem.n - problem.freedom(problem.erm), residual_sigma(problem)
-        if spare > 0 and (scatter / shot_noise) ** 2 > 1 + 5 * np.sqrt(2 / spare):
-            # Drift, or a simulator's one seed for all bases: shots no longer weigh the means well.
-            choice = replace(recipe, sigma=scatter).fit(problem)
-            return _likeliest(data, int(choice.path.sizes[choice.index])), scatter, choice
-    choice = recipe.fit(problem)
-    return choice.solution, choice.sigma, choice
-
-
-def _likeliest(data: Counts | _Expectations, rank: int | None) -> Array:
-    assert isinstance(data, Counts)
-    model = Model(data.likelihood(), SpectraplexDomain(len(data.table), 1.0, True), max_size=rank)
-    outcome = NativeSolver(Options()).solve(model)
-    if outcome.status != OPTIMAL and rank is None:
-        warn("The likelihood's maximum was not reached to full accuracy.", LimitWarning)
-    return outcome.point
-
-
 def _resample(
-    recipes: list[Recipe], data: Any, statistic: Callable[[Array], float], seed: int, number: int
+    recipes: list[Recipe],
+    data: Data,
+    found: Estimate,
+    statistic: Callable[[Array], float],
+    seed: int,
+    number: int,
 ) -> list[float]:
-    drawn = data.resampled(np.random.default_rng([seed, number]))
-    return [statistic(_estimate(recipe, drawn)[0]) for recipe in recipes]
+    rng, values = np.random.default_rng([seed, number]), []
+    for recipe in recipes:
+        drawn: Data
+        if isinstance(data, Expectations):
+            drawn = data.drawn_from(found.state, found.sigma or 0.0, rng)
+        elif recipe.method == "auto":  # it tests its fit, and would find the noise doubled
+            drawn = data.drawn_from(found.state, rng)
+        else:
+            drawn = data.resampled(rng)
+        values.append(statistic(estimate(recipe, drawn).state))
+    return values

@@ -102,14 +102,17 @@ class Router:
     def _recentred(self, old: Verdict) -> Verdict:
         """The answer of the unscaled model around the old point, if that is better."""
         earlier, reason = self.route, "solved again around an earlier answer"
-        self.route = UntouchedRoute(self._statement, self._options, reason, old.outcome.point)
+        self.route = route = UntouchedRoute(
+            self._statement, self._options, reason, old.outcome.point
+        )
         try:
             new = self.check.judge(self.route.solve(None))
         except (NoSolution, cp.SolverError, Declined):
             new = old
         gain = old.outcome.value - new.outcome.value
         if old.outcome.status == INACCURATE:
-            is_better = old.violation is not None or gain >= 0 or new.certified
+            is_exact = route.solver == "HIGHS"  # an unscaled interior point needs its proof
+            is_better = new.certified or is_exact and (gain >= 0 or old.violation is not None)
         else:
             is_as_sure = new.certified or not old.certified
             is_better = is_as_sure and gain > 0 and not new.inspection.is_rounding(gain)

@@ -162,8 +162,11 @@ class Inspection:
         """Whether a difference is no more than expanding ‖Xβ − y‖² around zero can lose."""
         if abs(difference) <= _ROUNDING * abs(self.value):
             return True
-        origin = Evaluator(self._statement.space.unpack(np.zeros(self.point.size)))
-        return abs(difference) <= _ROUNDING * (self._magnitude + self._term_sizes(origin).sum())
+        return abs(difference) <= _ROUNDING * (self._magnitude + self._sizes_at_zero.sum())
+
+    @cached_property
+    def _sizes_at_zero(self) -> Array:
+        return self._term_sizes(Evaluator(self._statement.space.unpack(np.zeros(self.point.size))))
 
     def _objective(self, at: Evaluator) -> float:
         value = self._statement.sign * at(self._statement.objective).real.item()
@@ -197,6 +200,8 @@ class Inspection:
     @cached_property
     def _least_scale(self) -> float:
         sizes = self._typical_sizes
+        if self._spread == np.inf:  # as on a simplex of one point
+            sizes = np.maximum(sizes, self._sizes_at_zero)
         smallest = sizes[sizes > 0].min() if sizes.any() else 1.0
         return _ZERO_SCALE * min(smallest, _MOST_OVER_SPREAD * self._spread)
 

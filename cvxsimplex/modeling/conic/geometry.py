@@ -61,6 +61,15 @@ class Geometry:
                 found[key] = self.sums[self.groups[own]].max()
         return found
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether the sets and the bounds alone leave no coordinate free to grow."""
+        is_held = np.isfinite(self.system.lower) & np.isfinite(self.system.upper)
+        is_held[self.members] = True
+        for key in self.spectraplices:
+            is_held[self.space.places[key]] = True
+        return bool(is_held.all())
+
     def on_simplex(self, variable: cp.Variable) -> bool:
         place = self.space.places[variable.id]
         return bool(np.isin(np.arange(place.start, place.stop), self.members).all())

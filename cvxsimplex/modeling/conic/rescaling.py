@@ -7,7 +7,7 @@ from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.result import INACCURATE, OPTIMAL, USER_LIMIT, Outcome
 from cvxsimplex.modeling.check.verdict import Check, Verdict
 from cvxsimplex.modeling.conic.program import Program
-from cvxsimplex.modeling.conic.second_opinion import Attempts, second_opinion
+from cvxsimplex.modeling.conic.second_opinion import Attempts, is_visible, second_opinion
 
 _MAX_ROUNDS = 3
 _FAR_OUT = 1e-3  # of a constraint's scale; any feasible point is better than that
@@ -29,7 +29,8 @@ def solve_accurately(
     if isinstance(first, NoSolution) and not confirm:
         raise first
     best = first if isinstance(first, Verdict) else second_opinion(first, attempts, program, start)
-    if program.nonconvex:
+    is_disputed = isinstance(first, NoSolution) and first.value < 0 and not best.certified
+    if program.nonconvex or is_disputed:
         return best.outcome
     feasible = None
     if best.violation is not None and confirm and not options.expired:
@@ -62,7 +63,7 @@ def solve_accurately(
     if _is_nearly_proved(best, options.tol):
         return outcome
     # Without a proof, the solver's word counts if it gives the same on the user's own model.
-    is_agreed = isinstance(unscaled, Verdict) and _agrees(unscaled, best)
+    is_agreed = isinstance(unscaled, Verdict) and _agrees(unscaled, best) and is_visible(program)
     keeps_status = is_agreed or options.solver_options or outcome.status != OPTIMAL
     return replace(outcome, bound=None, status=outcome.status if keeps_status else INACCURATE)
 

@@ -10,12 +10,13 @@ import numpy as np
 from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INACCURATE, INFEASIBLE, UNBOUNDED, USER_LIMIT, Outcome
+from cvxsimplex.core.result import INACCURATE, INFEASIBLE, OPTIMAL, UNBOUNDED, USER_LIMIT, Outcome
 from cvxsimplex.modeling.check.verdict import Check, Verdict
 from cvxsimplex.modeling.conic.phase_one import least_violation
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.sets import real_rows
 
+_LEAST_VISIBLE = 1e-4
 _BOX = 100  # times a variable's size: room enough to show that an objective goes on falling
 
 
@@ -62,7 +63,9 @@ def second_opinion(
     if isinstance(failure, NoSolution) and failure.value < 0:
         return _test_unbounded(failure, unscaled, attempts, program)
     if isinstance(unscaled, Verdict) and unscaled.violation is None:
-        return unscaled
+        is_sure = unscaled.certified or unscaled.outcome.status != OPTIMAL or is_visible(program)
+        outcome = unscaled.outcome if is_sure else replace(unscaled.outcome, status=INACCURATE)
+        return replace(unscaled, outcome=outcome)
     if isinstance(failure, NoSolution) and status == INFEASIBLE:
         # A solver that takes a wrong point for feasible cannot see the rows in question.
         failure.is_proved = isinstance(unscaled, Verdict) or _status(unscaled) == INFEASIBLE
@@ -79,6 +82,11 @@ def second_opinion(
         unscaled.point = found.outcome.point
         return _test_unbounded(unscaled, found, attempts, program)
     return found
+
+
+def is_visible(program: Program) -> bool:
+    """Whether a solver, with its absolute tolerances, can see the objective unscaled."""
+    return program.size >= _LEAST_VISIBLE
 
 
 def _status(answer: object) -> str | None:
@@ -101,6 +109,8 @@ def _test_unbounded(
         claim.status, claim.is_proved = UNBOUNDED, True
     elif point is not None and claim.status == UNBOUNDED:
         claim.is_proved = _falls_further(point, attempts, program)
+    elif point is not None and program.split.is_convex and _falls_further(point, attempts, program):
+        claim.status, claim.is_proved = UNBOUNDED, True
     if found is None or claim.is_proved:
         raise claim
     # The two scalings disagree, so only a proof makes this point optimal.

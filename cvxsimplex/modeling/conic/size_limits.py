@@ -11,7 +11,7 @@ import numpy as np
 from cvxsimplex.core.errors import InputError, NoSolution, OutOfTime
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import INACCURATE, INFEASIBLE, NOT_FOUND, USER_LIMIT, Outcome
+from cvxsimplex.core.result import DIVERGED, INACCURATE, INFEASIBLE, NOT_FOUND, USER_LIMIT, Outcome
 from cvxsimplex.modeling.conic.backend import Backend
 from cvxsimplex.modeling.conic.program import Program
 from cvxsimplex.modeling.reading.affine import read_affine
@@ -43,6 +43,8 @@ def solve_within_size(
         if failure.value > 0:
             raise
         # Without the limit the problem is unbounded, which says nothing about it with the limit.
+        if not isinstance(limit, Cardinality):
+            raise NoSolution(DIVERGED, "Without Rank, the objective falls without limit.") from None
         anywhere = statement.changed(None)
         anywhere.objective = cp.Constant(0.0)
         relaxed = Outcome(solve(anywhere, None).point, -np.inf)
@@ -156,7 +158,8 @@ class _ConicSupports:
         try:
             outcome = self._solve(self._statement.changed(None, *more), None, confirm=False)
         except NoSolution as failure:
-            if failure.value < 0 and support.size <= self.k:
+            is_allowed = support.size <= self.k and (least is None or not self._least)
+            if failure.value < 0 and is_allowed:
                 return self._solve(self._statement.changed(None, *more), None)
             if failure.status == USER_LIMIT:
                 raise
@@ -186,7 +189,8 @@ class _ConicSupports:
         yield self.weights(self._relaxed)
         if (dropped := self._dropped()) is not None:
             yield self.weights(dropped)
-        if np.isin(self._places, self._program.geometry.members).all():
+        is_on_simplices = np.isin(self._places, self._program.geometry.members).all()
+        if is_on_simplices and self._relaxed.value > -np.inf:
             outcome, total = self._relaxed, self._program.geometry.sums.max()
             for weight in self._program.size / total**2 * np.geomspace(0.03, 30, 6):
                 outcome = self._solve(

@@ -1,5 +1,6 @@
 """The convex step by a conic solver: compiled once, then re-solved with a new slope."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -89,6 +90,8 @@ class ConicStep(Step):
         feasible = self.outcome(self.backend.solve(self.build(0.0)))
         if at is None and not self.is_convex:
             return feasible
+        if self.program.geometry.is_bounded:  # so the solver has failed
+            return replace(feasible, status=INACCURATE, bound=None)
         # The step's objective lies above the true one, so that is unbounded too.
         claim = NoSolution(status, "The objective falls without limit.", certificate=duals)
         claim.point = feasible.point * self.program.units
