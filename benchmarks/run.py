@@ -22,6 +22,7 @@ SUITES = [
     "proportions",
     "stress",
     "limits",
+    "densities",
 ]
 
 

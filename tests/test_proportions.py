@@ -18,7 +18,7 @@ from references import (
     regression,
     seeds,
 )
-from scipy.stats import norm
+from scipy.stats import multivariate_normal, norm
 
 import cvxsimplex as cs
 from cvxsimplex.estimators import MixtureDensity, SimplexRegression
@@ -265,3 +265,30 @@ def test_a_constant_feature_changes_no_weight():
     x = np.random.default_rng(0).standard_normal(300)
     alone, beside = (MixtureDensity().fit(own) for own in (x, np.c_[x, np.full(300, 0.1)]))
     np.testing.assert_allclose(beside.weights_, alone.weights_, atol=1e-4)
+
+
+def test_density_follows_correlated_data():
+    truth = multivariate_normal([0, 5, -2], 0.05 * np.eye(3) + 0.95, seed=0)
+    fit, fresh = MixtureDensity().fit(truth.rvs(500)), truth.rvs(5000)
+    assert np.mean(truth.logpdf(fresh) - fit.score_samples(fresh)) < 0.03
+    np.testing.assert_allclose(np.cov(fit.sample(20_000, 0).T), truth.cov, atol=0.15)
+
+
+@pytest.mark.parametrize("loss", ["likelihood", "l2"])
+def test_the_attributes_give_the_density(loss):
+    samples = np.random.default_rng(0).random((300, 2)) ** 2 @ [[1, 1], [0.8, 1.2]]
+    fit = MixtureDensity(loss).fit(samples)
+    parts = zip(fit.weights_, fit.means_, fit.covariances_)
+    density = sum(w * multivariate_normal(mean, cov).pdf(samples) for w, mean, cov in parts if w)
+    np.testing.assert_allclose(fit.score_samples(samples), np.log(density), atol=1e-9)
+    np.testing.assert_allclose(fit.scales_**2, np.diagonal(fit.covariances_, axis1=1, axis2=2))
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_density_with_sample_weights(cv):
+    samples, grid = np.random.default_rng(0).normal(0, 2, 1500), np.linspace(-1, 3, 9)
+    weights = norm.pdf(samples, 1, 1) / norm.pdf(samples, 0, 2)
+    fit = MixtureDensity(cv=cv).fit(samples, sample_weight=weights)
+    np.testing.assert_allclose(np.exp(fit.score_samples(grid)), norm.pdf(grid, 1, 1), atol=0.03)
+    padded = MixtureDensity().fit(np.append(samples, 1e6), sample_weight=np.append(7 * weights, 0))
+    assert cv or np.allclose(padded.score_samples(grid), fit.score_samples(grid), atol=1e-4)

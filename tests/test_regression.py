@@ -2,15 +2,16 @@
 
 import pickle
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from references import assert_on_simplex, regression
+from references import assert_on_simplex, clarabel, regression
 from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import matthews_corrcoef
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
@@ -125,13 +126,73 @@ def test_intercept(container, cv):
 
 
 def test_sample_weights_have_no_units():
-    X, y, _ = regression(5, 40, 15)
-    counts = np.arange(40) % 3
-    repeated = SimplexRegression().fit(X.repeat(counts, axis=0), y.repeat(counts))
-    for weights in (counts, counts / counts.sum()):
-        np.testing.assert_allclose(
-            SimplexRegression().fit(X, y, weights).coef_, repeated.coef_, atol=1e-10
+    (X, y, truth), counts = regression(5, 40, 15, noise=0.02), np.arange(40) % 3
+    repeated = cs.simplex_lstsq(X.repeat(counts, axis=0)[:, truth > 0], y.repeat(counts))
+    for weights in (counts, counts / counts.sum(), 1e9 * counts):
+        coef = SimplexRegression().fit(X, y, weights).coef_
+        np.testing.assert_allclose(coef[truth > 0], repeated, atol=1e-10)
+
+
+@pytest.mark.parametrize("weights", [(0.25, 0.2501), (0.0, 1e-9), (1.0, 1.0001)])
+def test_sample_weights_act_continuously(weights):
+    for X, y, _ in (regression(seed, 30, 12, noise=0.15) for seed in range(20)):
+        fits = (SimplexRegression().fit(X, y, [own] + [1] * 29).coef_ for own in weights)
+        np.testing.assert_allclose(*fits, atol=1e-3)
+
+
+def with_a_common_factor(seed):
+    X, y, truth = regression(seed, 60, 30, s=30, noise=0.1)
+    common = 3 * np.random.default_rng([seed, 1]).standard_normal(60)
+    return X + common[:, None], y + common, truth
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda seed: regression(seed, 25, 100, s=100, noise=0.1),
+        with_a_common_factor,
+        lambda seed: regression(seed, 60, 30, s=5, noise=1.5),
+        lambda seed: regression(seed, 12, 30, s=6, noise=0.1),
+    ],
+    ids=["dense", "common factor", "weak signal", "few rows"],
+)
+def test_default_does_not_force_a_sparse_story(make):
+    errors = [
+        [np.sum((SimplexRegression(own).fit(X, y).coef_ - truth) ** 2) for own in ("auto", "erm")]
+        for X, y, truth in map(make, range(40))
+    ]
+    ours, plain = np.mean(errors, axis=0)
+    assert ours <= 1.1 * plain
+
+
+@pytest.mark.parametrize("cv", [None, 4])
+def test_shrinkage_toward_equal_weights(cv):
+    (X, y, truth), x = regression(0, 25, 40, s=40, noise=0.2), cp.Variable(40)
+    fit = SimplexRegression("shrunk", cv=cv).fit(X, y)
+    clarabel(
+        cp.sum_squares(X @ x - y) / 25 + fit.lam_ * cp.sum_squares(x - 1 / 40), [cs.Simplex(x)]
+    )
+    np.testing.assert_allclose(fit.coef_, x.value, atol=1e-6)
+    assert np.linalg.norm(fit.coef_ - truth) < 0.6 * np.linalg.norm(cs.simplex_lstsq(X, y) - truth)
+    moved = SimplexRegression("shrunk", cv=cv).fit(sp.csr_array(1e-6 * X), 1e-6 * y)
+    np.testing.assert_allclose(moved.coef_, fit.coef_, atol=1e-8)
+
+
+def test_groups_choose_the_folds():
+    (X, y, _), groups = regression(0, 40, 12, noise=0.3), np.arange(40) % 4
+    expected = SimplexRegression(cv=list(GroupKFold(4).split(X, y, groups))).fit(X, y).coef_
+    for cv in (None, 4, GroupKFold(4)):
+        np.testing.assert_array_equal(
+            SimplexRegression(cv=cv).fit(X, y, groups=groups).coef_, expected
         )
+
+
+@pytest.mark.parametrize("scale, level", [(1, 5), (100, 0), (0.01, 0), (-1, 0)])
+def test_a_target_that_is_no_mixture_warns(scale, level):
+    X, y, _ = regression(0, 80, 6)
+    for target in (scale * y + level, np.column_stack([scale * y + level] * 2)):
+        with pytest.warns(cs.ModelWarning, match="no mixture"):
+            SimplexRegression().fit(X, target)
 
 
 def test_frames_are_matched_by_label():

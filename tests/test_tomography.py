@@ -277,8 +277,7 @@ def test_ibm(data):
     counts = dict(zip(stored["bases"], map(as_dictionary, stored["counts"])))
     with pytest.raises(ValueError, match="basis_order='big'"):
         from_counts(counts, bit_order="little")
-    with pytest.warns(cs.ModelWarning, match="does not explain"):
-        fit = from_counts(counts, bit_order="little", basis_order="big")
+    fit = from_counts(counts, bit_order="little", basis_order="big")
     target = stored["target"].reshape((2,) * 4).T.ravel()  # with qubit 0 last, as in the outcomes
     assert fit.fidelity(target) == pytest.approx(0.7535, abs=1e-3)
 

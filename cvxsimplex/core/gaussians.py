@@ -1,13 +1,12 @@
-"""Dictionaries of Gaussian densities with diagonal covariances."""
+"""Dictionaries of Gaussian densities."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.memory import require_memory
-
-_MAX_NEIGHBOURS = 4000  # of the samples, from which widths are measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +30,12 @@ class Gaussians:
             table -= np.square(distances, out=distances)
         return table.T
 
-    def log_mixture(self, weights: Array, samples: Array) -> Array:
-        """log Σⱼ wⱼ φⱼ(sampleᵢ)."""
-        used = np.flatnonzero(weights)
-        logs = self[used].log_densities(samples)
-        top = np.maximum(logs.max(axis=1), -1e308)
-        return top + np.log(np.exp(logs - top[:, None]) @ weights[used])
+    @property
+    def covariances(self) -> Array:
+        return self.scales[:, :, None] ** 2 * np.eye(self.scales.shape[1])
+
+    def draw(self, chosen: Array, rng: np.random.Generator) -> Array:
+        return rng.normal(self.means[chosen], self.scales[chosen])
 
     def log_overlaps(self) -> Array:
         """log ∫ φⱼ φₖ, which is a Gaussian density of the difference of the means."""
@@ -50,56 +49,75 @@ class Gaussians:
         return table
 
 
-def from_data(samples: Array, n_centers: int, n_scales: int) -> tuple[Gaussians, Array]:
-    """Well-spread samples as centres, each with several widths; also each component's width number.
+@dataclass(frozen=True, eq=False)
+class Turned:
+    """Gaussians that are axis-aligned in the coordinates `samples @ whitening`."""
 
-    A width is the root mean square distance from the centre to its nearest samples: all of them
-    at first, then ever fewer. So it follows the local spacing, in clusters and tails alike. It is
-    never finer than the step to which the data is rounded.
-    """
-    (n, d), spread = samples.shape, samples.std(axis=0)
-    is_constant = np.ptp(samples, axis=0) == 0
-    spread = np.where(is_constant, np.maximum(np.abs(samples[0]), 1e-140), spread)
-    core = 2 * np.subtract(*np.quantile(samples, [0.75, 0.25], axis=0))
-    core = np.where(core > 0, np.minimum(core, spread), spread)
-    distinct = np.unique(samples, axis=0)
-    centres = distinct[_spread_out(distinct / core, n_centers)]
-    steps = 1e-6 * core
-    for feature, column in enumerate(samples.T):
-        if 1 < (values := np.unique(column)).size < 0.8 * n:
-            steps[feature] = np.median(np.diff(values))
-    some = samples[:: -(-n // _MAX_NEIGHBOURS)]
-    fewest = min(len(some), max(3.0, 0.5 * len(some) / np.sqrt(n)))
-    counts = np.geomspace(len(some), fewest, n_scales).round().astype(int)
-    widths = np.array([_widths((some - centre) / core, counts) for centre in centres])
-    local, clustered = widths.transpose(1, 2, 0, 3)
-    # A few samples show where a cluster is, but not that it is narrower than all the others.
-    least = np.minimum(local, np.quantile(local, 0.25, axis=1, keepdims=True))
-    scales = np.maximum(core * np.maximum(clustered, least), steps)
-    levels = np.repeat(np.arange(n_scales), len(centres))
-    return Gaussians(np.tile(centres, (n_scales, 1)), scales.reshape(-1, d)), levels
+    aligned: Gaussians
+    whitening: Array
 
+    def __getitem__(self, chosen: Array) -> "Turned":
+        return Turned(self.aligned[chosen], self.whitening)
 
-def _widths(offsets: Array, counts: Array) -> tuple[Array, Array]:
-    """The spread of each count of nearest samples; and the same, stopping at a wide gap."""
-    distances = np.einsum("ij,ij->i", offsets, offsets)
-    order, sizes = np.argsort(distances), np.arange(1, len(offsets) + 1)
-    distances, sums = distances[order], np.cumsum(offsets[order] ** 2, axis=0)
-    wide = np.exp(np.minimum(2.2, 20 / sizes))  # after many samples, a small jump is already rare
-    is_gap = (np.append(distances[1:], 0.0) > wide * distances) & (sizes >= 3) & (distances > 0)
-    before_gap = np.maximum.accumulate(sizes * is_gap)[counts - 1]
-    cut = np.where((before_gap > 0) & (counts < len(offsets)), before_gap, counts)
-    return np.sqrt(sums[counts - 1] / counts[:, None]), np.sqrt(sums[cut - 1] / cut[:, None])
+    @cached_property
+    def _back(self) -> Array:
+        return np.linalg.inv(self.whitening)
+
+    @property
+    def means(self) -> Array:
+        return self.aligned.means @ self._back
+
+    @property
+    def scales(self) -> Array:
+        return np.sqrt(self.aligned.scales**2 @ self._back**2)
+
+    @property
+    def covariances(self) -> Array:
+        return self._back.T @ self.aligned.covariances @ self._back
+
+    def log_densities(self, samples: Array) -> Array:
+        logs = self.aligned.log_densities(samples @ self.whitening)
+        return logs + np.linalg.slogdet(self.whitening)[1]
+
+    def log_overlaps(self) -> Array:
+        return self.aligned.log_overlaps() + np.linalg.slogdet(self.whitening)[1]
+
+    def draw(self, chosen: Array, rng: np.random.Generator) -> Array:
+        return self.aligned.draw(chosen, rng) @ self._back
 
 
-def _spread_out(points: Array, count: int) -> Array:
-    """Half by even steps through the sorted points, to follow the mass, and half farthest-first."""
-    if len(points) <= count:
-        return np.arange(len(points))
-    chosen = np.linspace(0, len(points) - 1, count // 2 + 1).round().astype(int).tolist()
-    distances = np.full(len(points), np.inf)
-    for position in range(count):
-        if position == len(chosen):
-            chosen.append(int(distances.argmax()))
-        distances = np.minimum(distances, ((points - points[chosen[position]]) ** 2).sum(axis=1))
-    return np.unique(chosen)
+@dataclass(frozen=True, eq=False)
+class Correlated:
+    """Gaussians with full covariances."""
+
+    means: Array
+    covariances: Array
+
+    def __getitem__(self, chosen: Array) -> "Correlated":
+        return Correlated(self.means[chosen], self.covariances[chosen])
+
+    @property
+    def scales(self) -> Array:
+        return np.sqrt(np.einsum("jkk->jk", self.covariances))
+
+    def log_densities(self, samples: Array) -> Array:
+        """log φⱼ(sampleᵢ), of shape (samples, components)."""
+        require_memory("The table of densities", 24.0 * samples.size * len(self.means))
+        roots = np.linalg.cholesky(self.covariances)
+        whitened = np.linalg.inv(roots) @ (samples.T - self.means[:, :, None])
+        peaks = -np.log(np.sqrt(2 * np.pi) * np.einsum("jkk->jk", roots)).sum(axis=1)
+        return (peaks[:, None] - np.einsum("jki,jki->ji", whitened, whitened) / 2).T
+
+    def draw(self, chosen: Array, rng: np.random.Generator) -> Array:
+        noise = rng.standard_normal((chosen.size, self.means.shape[1], 1))
+        return self.means[chosen] + (np.linalg.cholesky(self.covariances)[chosen] @ noise)[..., 0]
+
+
+def log_mixture(
+    components: Gaussians | Turned | Correlated, weights: Array, samples: Array
+) -> Array:
+    """log Σⱼ wⱼ φⱼ(sampleᵢ)."""
+    used = np.flatnonzero(weights)
+    logs = components[used].log_densities(samples)
+    top = np.maximum(logs.max(axis=1), -1e308)
+    return top + np.log(np.exp(logs - top[:, None]) @ weights[used])

@@ -1,34 +1,35 @@
 """Sparse Gaussian mixtures."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.model_selection import KFold, ShuffleSplit, check_cv
+from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.utils.validation import check_is_fitted
 
-from cvxsimplex.core import gaussians
-from cvxsimplex.core.domains import SimplexDomain
-from cvxsimplex.core.gaussians import Gaussians
+from cvxsimplex.core import dictionaries
+from cvxsimplex.core.gaussians import Gaussians, log_mixture
 from cvxsimplex.core.inputs import (
     Array,
     as_array,
     as_choice,
     as_count,
+    as_row_weights,
     column_labels,
     columns_like,
 )
-from cvxsimplex.core.model import Model
-from cvxsimplex.core.options import Options
 from cvxsimplex.core.parallel import run_jobs
-from cvxsimplex.core.quadratic import Form, Quadratic
+from cvxsimplex.core.splits import splits_of
+from cvxsimplex.estimators.density_fit import THRESHOLDS, Fitter, HeldOut
 from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
-from cvxsimplex.solvers.mixture import from_logs, likeliest_weights
-from cvxsimplex.solvers.native import NativeSolver
+from cvxsimplex.solvers.gaussian_em import GaussianEM, Mixture
 
-_THRESHOLDS = (0.0, 0.003, 0.01, 0.02, 0.04, 0.08)  # weights under these are dropped before a refit
 _MAX_SELECTING = 20_000
+_MANY = 2000  # samples, from which one held-out quarter is enough
+_MAX_EM_SAMPLES = 4000
+_MAX_EM_FEATURES = 30
 
 
 class MixtureDensity(DensityMixin, BaseEstimator):
@@ -38,6 +39,10 @@ class MixtureDensity(DensityMixin, BaseEstimator):
     dropped before a refit. The final fit uses all the samples. Of more than 20000, an even
     selection chooses the components, unless `cv` is given. In the default dictionary the widest
     component gets one more sample's weight, for new samples beyond the range of those seen.
+
+    Those components are axis-aligned. For up to 30 features, the default also tries them along the
+    principal axes, and fits a mixture with full covariances by EM and BIC. Held-out likelihood
+    chooses the axes, and that mixture's share of the whole.
 
     Args:
         loss: ``"likelihood"``, or ``"l2"`` for the risk ∫ f² − 2 · mean f(sample).
@@ -52,7 +57,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
     Attributes:
         weights_: The weight of each component of the dictionary.
         means_: The dictionary's means, of shape (p, d).
-        scales_: Its standard deviations, of shape (p, d).
+        scales_: Its standard deviations along the axes, of shape (p, d).
     """
 
     def __init__(
@@ -76,49 +81,95 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to samples of shape (n,) or (n, d)."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to samples of shape (n,) or (n, d).
+
+        Args:
+            sample_weight: Each sample's importance, as for `SimplexRegression`; the scale does not
+                matter. To have a count stand for that many samples, repeat the row.
+        """
         frame, by_risk = X, as_choice("loss", self.loss, ["likelihood", "l2"]) == "l2"
         X = validated(self, _as_columns(X), ensure_min_samples=2)
-        everything = X
+        weights = as_row_weights(frame, 1.0 if sample_weight is None else sample_weight, len(X))
         make = self._dictionary_maker(X.shape[1], column_labels(frame))
-        if self.cv is None:  # splitting the sorted samples makes their order irrelevant
-            X = X[np.lexsort(X.T)][:: -(-len(X) // _MAX_SELECTING)]
-            folds = KFold(min(5, len(X)), shuffle=True, random_state=self.random_state)
-            splitter = (
-                folds
-                if len(X) < 2000
-                else ShuffleSplit(1, test_size=0.25, random_state=self.random_state)
-            )
-        else:
-            splitter = check_cv(self.cv)
-        score = partial(_held_out_losses, X, make, by_risk)
-        losses = np.concatenate(
-            list(run_jobs(score, list(splitter.split(X)), self.n_jobs)), axis=-1
-        )
-        level, cut = _simplest_good(losses)
+        everything, all_shares = X[weights > 0], weights[weights > 0] / weights.sum()
+        if len(everything) < 2:
+            raise ValueError("sample_weight leaves 1 sample; a density needs at least two.")
+        rows, splits = self._selecting_rows(everything, weights > 0)
+        X, shares = everything[rows], all_shares[rows] / all_shares[rows].sum()
+        em = self._em_mixture(X, shares)
+        makers = [make]
+        if em is not None and (matrix := dictionaries.whitening(X, shares)) is not None:
+            makers.append(partial(dictionaries.turned, make, matrix))
+        scorers = (partial(HeldOut.of, X, shares, own, by_risk, em) for own in makers)
+        tried = [HeldOut.joined(list(run_jobs(own, splits, self.n_jobs))) for own in scorers]
+        held, make = max(zip(tried, makers), key=lambda pair: pair[0].best_likelihood)
+        level, cut = held.width_and_threshold()
+        blend = 0.0 if em is None else held.blend(level, cut)
 
         dictionary, levels = make(X)
-        fitter = _Fitter(dictionary, X, by_risk, 1e-6)
-        self.weights_ = fitter.thresholded(fitter.fit(levels <= level), _THRESHOLDS[cut])
-        if len(X) < len(everything):
-            used = np.flatnonzero(self.weights_)
-            fitter = _Fitter(dictionary[used], everything, by_risk, 1e-6)
-            self.weights_[used] = fitter.fit(np.ones(used.size, dtype=bool), self.weights_[used])
+        own = np.zeros(levels.size)
+        if blend < 1:
+            fitter = Fitter(dictionary, X, shares, by_risk)
+            own = fitter.thresholded(fitter.fit(levels <= level), THRESHOLDS[cut])
+        if blend < 1 and len(X) < len(everything):
+            used = np.flatnonzero(own)
+            fitter = Fitter(dictionary[used], everything, all_shares, by_risk)
+            own[used] = fitter.fit(np.ones(used.size, dtype=bool), own[used])
+        own *= 1 - blend
         if self.means is None:
-            widest = np.log(dictionary.scales).sum(axis=1).argmax()
-            self.weights_[widest] += 1 / len(everything)
-            self.weights_ /= self.weights_.sum()
-        self.means_, self.scales_ = dictionary.means, dictionary.scales
+            own[np.log(dictionary.scales).sum(axis=1).argmax()] += all_shares @ all_shares
+        parts: list[tuple[Any, Array]] = [(dictionary, own)]
+        if em is not None and blend:
+            em = GaussianEM(everything, all_shares).refitted(em)
+            parts.append((em.components, blend * em.weights))
+        self._keep(parts)
         remember_columns(self, frame)
         return self
+
+    def _selecting_rows(self, X: Array, is_kept: Array) -> tuple[Array, list[Any]]:
+        """The rows that choose the components, and their splits. `is_kept` marks X among all."""
+        if self.cv is not None:
+            places = np.cumsum(is_kept) - 1
+            given = splits_of(self.cv, is_kept)
+            splits = [[places[rows][is_kept[rows]] for rows in split] for split in given]
+            return np.arange(len(X)), [split for split in splits if all(map(len, split))]
+        rows = np.lexsort(X.T)[:: -(-len(X) // _MAX_SELECTING)]  # so that their order is irrelevant
+        splitter = KFold(min(5, rows.size), shuffle=True, random_state=self.random_state)
+        if rows.size >= _MANY:
+            splitter = ShuffleSplit(1, test_size=0.25, random_state=self.random_state)
+        return rows, list(splitter.split(rows))
+
+    def _em_mixture(self, X: Array, shares: Array) -> Mixture | None:
+        varying = np.count_nonzero(np.ptp(X, axis=0))
+        if self.means is not None or not 0 < varying <= min(_MAX_EM_FEATURES, len(X) / 5):
+            return None
+        some = np.lexsort(X.T)[:: -(-len(X) // _MAX_EM_SAMPLES)]
+        return GaussianEM(X[some], shares[some] / shares[some].sum()).by_bic()
+
+    def _keep(self, parts: list[tuple[Any, Array]]) -> None:
+        self._dictionaries = [dictionary for dictionary, _ in parts]
+        self.weights_ = np.concatenate([weights for _, weights in parts])
+        self.weights_ /= self.weights_.sum()
+        self.means_ = np.vstack([own.means for own in self._dictionaries])
+        self.scales_ = np.vstack([own.scales for own in self._dictionaries])
+
+    @property
+    def covariances_(self) -> Array:
+        """The components' covariances, of shape (p, d, d)."""
+        check_is_fitted(self)
+        return np.concatenate([own.covariances for own in self._dictionaries])
+
+    def _parts(self) -> Iterator[tuple[Any, Array]]:
+        ends = np.cumsum([len(own.means) for own in self._dictionaries])
+        return zip(self._dictionaries, np.split(self.weights_, ends[:-1]))
 
     def _dictionary_maker(self, n_features: int, columns: Any) -> Any:
         if (self.means is None) != (self.scales is None):
             raise ValueError("Give both means and scales, or neither.")
         if self.means is None:
             counts = as_count("n_centers", self.n_centers), as_count("n_scales", self.n_scales)
-            return partial(gaussians.from_data, n_centers=counts[0], n_scales=counts[1])
+            return partial(dictionaries.from_data, n_centers=counts[0], n_scales=counts[1])
         means, scales = (
             as_array("means", _as_columns(self.means, columns), (2,)),
             as_array("scales", _as_columns(self.scales, columns)),
@@ -137,7 +188,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
     def score_samples(self, X: Any) -> Array:
         """The logarithm of the density at each sample."""
         X = new_data(self, _as_columns(X), sparse=False)
-        return Gaussians(self.means_, self.scales_).log_mixture(self.weights_, X)
+        return np.logaddexp.reduce([log_mixture(*part, X) for part in self._parts()])
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -148,7 +199,12 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         check_is_fitted(self)
         rng = np.random.default_rng(random_state)
         chosen = rng.choice(self.weights_.size, as_count("n_samples", n_samples), p=self.weights_)
-        return rng.normal(self.means_[chosen], self.scales_[chosen])
+        samples, first = np.empty((chosen.size, self.means_.shape[1])), 0
+        for dictionary, weights in self._parts():
+            is_own = (first <= chosen) & (chosen < first + weights.size)
+            samples[is_own] = dictionary.draw(chosen[is_own] - first, rng)
+            first += weights.size
+        return samples
 
 
 def _as_columns(X: Any, columns: Any = None) -> Any:
@@ -160,61 +216,3 @@ def _as_columns(X: Any, columns: Any = None) -> Any:
 
 def _given(dictionary: Gaussians, samples: Array) -> tuple[Gaussians, Array]:
     return dictionary, np.zeros(len(dictionary.means), dtype=int)
-
-
-class _Fitter:
-    """Fits and scores weights on subsets of one dictionary."""
-
-    def __init__(self, dictionary: Gaussians, samples: Array, by_risk: bool, tol: float) -> None:
-        self._dictionary, self._logs = dictionary, dictionary.log_densities(samples)
-        self._overlaps, self._tol = None, tol
-        if by_risk:  # in many dimensions densities underflow, so measure them against the widest
-            logs = dictionary.log_overlaps()
-            self._unit = logs.diagonal().min()
-            self._overlaps = np.exp(logs - self._unit)
-            self._heights = np.exp(self._logs - self._unit).mean(axis=0)
-
-    def fit(self, allowed: Array, near: Array | None = None) -> Array:
-        weights = np.zeros(allowed.size)
-        if self._overlaps is None:
-            L, start = from_logs(self._logs[:, allowed]), None if near is None else near[allowed]
-            weights[allowed] = likeliest_weights(L, np.ones(len(L)), self._tol, start)
-        else:
-            risk = Quadratic(((1.0, Form(self._overlaps)),), 0.0, -2 * self._heights)
-            model = Model(risk.on(np.flatnonzero(allowed)), SimplexDomain(int(allowed.sum())))
-            weights[allowed] = NativeSolver(Options()).solve(model, finish=False).point
-        return weights
-
-    def thresholded(self, weights: Array, level: float) -> Array:
-        kept = (weights > 0) & (weights >= min(level, weights.max()))
-        return weights if kept.sum() == np.count_nonzero(weights) else self.fit(kept, weights)
-
-    def losses(self, weights: Array, samples: Array) -> Array:
-        logs = self._dictionary.log_mixture(weights, samples)
-        if self._overlaps is not None:
-            return weights @ self._overlaps @ weights - 2 * np.exp(logs - self._unit)
-        # One stray sample must not decide the whole choice, so its loss is capped.
-        return -np.maximum(logs, np.median(logs) - 8 - np.log(len(self._logs)) - samples.shape[1])
-
-
-def _held_out_losses(X: Array, make: Any, by_risk: bool, split: tuple[Array, Array]) -> Array:
-    """The loss of each held-out sample, for each narrowest width and each threshold."""
-    dictionary, levels = make(X[split[0]])
-    fitter = _Fitter(dictionary, X[split[0]], by_risk, 1e-3)  # well under the held-out noise
-    fits = [fitter.fit(levels == 0)]
-    for level in range(1, levels.max() + 1):
-        fits.append(fitter.fit(levels <= level, fits[-1]))
-    return np.array(
-        [
-            [fitter.losses(fitter.thresholded(own, cut), X[split[1]]) for cut in _THRESHOLDS]
-            for own in fits
-        ]
-    )
-
-
-def _simplest_good(losses: Array) -> tuple[int, int]:
-    """The best width, and there the highest threshold within half a standard error of the best."""
-    level, cut = np.unravel_index(losses.mean(axis=-1).argmin(), losses.shape[:2])
-    differences = losses[level] - losses[level, cut]
-    errors = differences.std(axis=-1) / np.sqrt(losses.shape[-1])
-    return int(level), int(np.flatnonzero(differences.mean(axis=-1) <= errors / 2).max())

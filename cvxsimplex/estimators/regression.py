@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import check_cv
 
 from cvxsimplex.arrays import simplex_lstsq
+from cvxsimplex.core.errors import ModelWarning, warn
 from cvxsimplex.core.inputs import (
     Array,
     Matrix,
@@ -17,10 +17,12 @@ from cvxsimplex.core.inputs import (
     as_number,
     as_row_weights,
     dense,
+    rows_like,
 )
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.path import Path
 from cvxsimplex.core.result import Selection
+from cvxsimplex.core.splits import splits_of
 from cvxsimplex.estimators.inputs import (
     LabelledRegressor,
     new_data,
@@ -31,6 +33,12 @@ from cvxsimplex.solvers.fitting import Recipe
 from cvxsimplex.solvers.methods import METHODS
 from cvxsimplex.solvers.regression import Regression
 
+_FOLDS = 5
+_MOST_CHECKED = 64  # targets
+_SIGNIFICANT = 40.0  # a gain like χ² with two degrees of freedom
+_PLAINLY = 2.0
+_LEAST_SPARE = 6  # rows, under which no gain is significant
+
 
 class SimplexRegression(LabelledRegressor, BaseEstimator):
     """Least squares with few weights that are nonnegative and sum to one.
@@ -40,9 +48,10 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
 
     Args:
         method: ``"auto"`` pools the supports of ``"threshold"``, ``"weighted_l1"`` and
-            ``"neg_l2"``, and keeps the plain minimiser ``"erm"`` unless the choice promises a
-            lower error. The others are ``"dantzig"``, ``"iht"``, ``"normalized_l1"`` and
-            ``"inv_linf"``.
+            ``"neg_l2"``, and keeps the plain minimiser ``"erm"`` unless the choice stands
+            clear of the noise. ``"shrunk"`` is not sparse: it minimises R + λ‖β − 1/p‖², with λ by
+            generalised cross-validation, and never refits. The others are ``"dantzig"``,
+            ``"iht"``, ``"normalized_l1"`` and ``"inv_linf"``.
         max_nonzeros: A limit on the size. With it, ``"auto"`` and ``"iht"`` give the least-loss
             fit that they find within the limit, and select no further.
         sigma: The noise's standard deviation; estimated if None.
@@ -87,17 +96,21 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         self.cv = cv
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to y of shape (n,) or (n, k).
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to y of shape (n,) or (n, k). It warns if y is plainly no mixture of X's columns.
 
-        The scale of `sample_weight` does not matter. Weights that are whole multiples of the
-        least one, four times it at most on average, count as repeated rows; others as precisions.
+        Args:
+            sample_weight: Each row's importance w. R becomes the weighted mean, and n the
+                effective number of rows, (Σw)² / Σw². So the scale of the weights does not matter.
+            groups: A label for each row, where rows with one label are not independent. The choice
+                is then by held-out error, on `cv` or five folds that keep each group together.
         """
-        recipe = recipe_of(self, ["auto", *METHODS], "max_nonzeros")
-        frame = X
+        recipe = recipe_of(self, ["auto", "shrunk", *METHODS], "max_nonzeros")
+        frame, groups = X, rows_like(X, "groups", groups)
         X, y = training_data(self, X, y, multi_output=True)
         weights = None if sample_weight is None else as_row_weights(frame, sample_weight, len(y))
-        splits = [] if self.cv is None else list(check_cv(self.cv).split(X, y))
+        cv = min(_FOLDS, len(set(groups))) if self.cv is None and groups is not None else self.cv
+        splits = [] if cv is None else splits_of(cv, y, groups)
         if splits and weights is not None:
             splits = [pair for pair in splits if all(weights[rows].any() for rows in pair)]
             if not splits:
@@ -107,7 +120,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
             choice = fit_one(self.n_jobs, y)
             self.coef_, self.sigma_ = choice.solution, choice.sigma
             self.path_, self.lam_ = choice.path, choice.value
-        elif self.cv is None and (penalty := _shared_penalty(recipe)) is not None:
+        elif not splits and (penalty := _shared_penalty(recipe)) is not None:
             self.coef_ = _fit_together(
                 X, y, weights, bool(self.fit_intercept), penalty, recipe.max_size, self.n_jobs
             )
@@ -119,9 +132,12 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
             self.path_ = None
         self.support_ = np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
         self.intercept_ = np.zeros(y.shape[1:])[()]
+        shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
         if self.fit_intercept:
-            shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
             self.intercept_ = shares @ y - self.coef_ @ (X.T @ shares)
+        some = slice(None, None, -(-y[0].size // _MOST_CHECKED))
+        fitted = X @ np.atleast_2d(self.coef_)[some].T + np.atleast_1d(self.intercept_)[some]
+        _warn_if_no_mixture(fitted, y.reshape(len(y), -1)[:, some], shares)
         remember_columns(self, frame)
         return self
 
@@ -150,6 +166,28 @@ def recipe_of(estimator: Any, methods: list[str], limit_name: str) -> Recipe:
         values,
         bool(estimator.refit),
     )
+
+
+def _warn_if_no_mixture(fitted: Array, Y: Array, shares: Array) -> None:
+    """For most targets, a free level and scale would plainly and significantly fit better."""
+    fit_level, level = shares @ fitted, shares @ Y
+    covariances = shares @ ((fitted - fit_level) * (Y - level))
+    slopes = covariances / np.maximum(shares @ (fitted - fit_level) ** 2, 1e-300)
+    risks, freed = (
+        shares @ (Y - fitted) ** 2,
+        shares @ (Y - level - slopes * (fitted - fit_level)) ** 2,
+    )
+    spare = 1 / (shares @ shares) - 2
+    is_significant = (risks - freed) * spare > _SIGNIFICANT * freed + 1e-12 * (shares @ Y**2)
+    is_plain = (freed < risks / _PLAINLY) | (slopes > _PLAINLY) | (slopes < 1 / _PLAINLY)
+    if spare >= _LEAST_SPARE and np.mean(is_significant & is_plain) > 0.5:
+        worst = np.argmax(is_significant & is_plain)
+        offset = level[worst] - slopes[worst] * fit_level[worst]
+        warn(
+            f"y is no mixture of the columns of X: it is nearer to {slopes[worst]:.3g} times the "
+            f"fit, plus {offset:.3g}. Check the units, or set fit_intercept=True for a level.",
+            ModelWarning,
+        )
 
 
 def _fit_one(

@@ -13,7 +13,8 @@ from cvxsimplex.core.inputs import Array
 from cvxsimplex.core.parallel import run_jobs
 from cvxsimplex.core.path import Path
 from cvxsimplex.core.result import Outcome, Selection
-from cvxsimplex.solvers import methods, selection
+from cvxsimplex.solvers import methods, selection, shrinkage
+from cvxsimplex.solvers.evidence import is_trustworthy
 from cvxsimplex.solvers.regression import Regression
 
 Fold = Callable[[], tuple[Regression, Regression]]
@@ -90,7 +91,7 @@ class Recipe:
         sigma = self.sigma
         if sigma is None and values is None and self.method in ("dantzig", "normalized_l1"):
             sigma = Recipe().fit(problem).sigma
-        method = pool if self.method == "auto" else methods.METHODS[self.method]
+        method = {"auto": pool, "shrunk": shrinkage.path, **methods.METHODS}[self.method]
         return method(problem, sigma or 0.0, values)
 
     def fit(
@@ -98,6 +99,20 @@ class Recipe:
     ) -> Selection:
         if self.max_size is not None and self.method in ("auto", "iht") and self.values is None:
             return self._fit_within_limit(problem, self.max_size)
+        if self.method == "shrunk":
+            return replace(self, refit=False)._fit_shrunk(problem, folds, n_jobs)
+        choice = self.choose(problem, folds, n_jobs)
+        is_open = self.method == "auto" and not folds and self.values is None
+        if not is_open or is_trustworthy(problem, choice, self.sigma is None):
+            return choice
+        sigma = selection.residual_sigma(problem) if self.sigma is None else self.sigma
+        plain = selection.chosen(choice.path, choice.path.objectives, None, sigma)
+        return replace(plain, scores=choice.scores)
+
+    def choose(
+        self, problem: Regression, folds: Sequence[Fold] = (), n_jobs: int | None = 1
+    ) -> Selection:
+        """The best of the path by the criterion, or on the folds."""
         path = self.path(problem, self.values)
         if not path.sizes.any():
             raise InputError("The Dantzig set is empty for every lam given; raise lam.")
@@ -114,21 +129,24 @@ class Recipe:
                 "use method='auto' or 'iht' with that limit."
             )
         if folds:
-            score_fold = partial(self._score_fold, path.values)
-            scores = np.mean(list(run_jobs(score_fold, folds, n_jobs)), axis=0)
-        choice = selection.chosen(
+            scores = self._held_out(path, folds, n_jobs)
+        return selection.chosen(
             path, np.where(allowed, scores, np.inf), fits if self.refit else None, sigma
         )
-        if (
-            self.method != "auto"
-            or folds
-            or self.values is not None
-            or is_trustworthy(problem, choice, self.sigma is None)
-        ):
-            return choice
-        if self.sigma is None:
-            sigma = selection.residual_sigma(problem)
-        return replace(selection.chosen(path, risks, None, sigma), scores=scores)
+
+    def _fit_shrunk(
+        self, problem: Regression, folds: Sequence[Fold], n_jobs: int | None
+    ) -> Selection:
+        if self.max_size is not None:
+            raise InputError("method='shrunk' spreads the weights, so it takes no max_nonzeros.")
+        path = self.path(problem, self.values)
+        gcv, sigmas = shrinkage.generalised_errors(problem, path)
+        choice = selection.chosen(path, self._held_out(path, folds, n_jobs) if folds else gcv, None)
+        return replace(choice, sigma=sigmas[choice.index] if self.sigma is None else self.sigma)
+
+    def _held_out(self, path: Path, folds: Sequence[Fold], n_jobs: int | None) -> Array:
+        score_fold = partial(self._score_fold, path.values)
+        return np.mean(list(run_jobs(score_fold, folds, n_jobs)), axis=0)
 
     def _score_fold(self, values: Array, fold: Fold) -> Array:
         train, test = fold()
@@ -146,37 +164,3 @@ class Recipe:
         return selection.by_criterion(
             problem, path, self.sigma, self.refit and self.method == "iht"
         )
-
-
-def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -> bool:
-    """Whether the criterion's choice promises a lower error than the risk minimiser.
-
-    This compares Mallows' Cp of the two. The choice also pays for having been searched for: a
-    hard threshold at τ adds τ times the density of scores near τ to the degrees of freedom.
-    """
-    path, sigma, domain = choice.path, choice.sigma, problem.domain
-    risk, size = path.objectives[choice.index], path.sizes[choice.index]
-    if not sigma or risk <= problem.rounding:
-        return True
-    unit = sigma**2 / problem.n
-    sizes, first = np.unique(path.sizes, return_index=True)
-    steps = np.diff(sizes)
-    scores = np.sqrt(np.maximum(-np.diff(path.objectives[first]), 0.0) / steps / unit)
-    cuts = np.sqrt(np.diff([problem.price(own) for own in sizes]).clip(0) / steps)
-    density = np.exp(-2 * (scores - cuts) ** 2) / np.sqrt(np.pi / 2)
-    search = float(np.sum(steps * cuts * density)) if problem.refit_keeps_frame else 0.0
-    # Where the minimiser interpolates, σ comes from the choice itself and cannot judge it.
-    if is_estimated and np.isnan(selection.first_sigma(problem)) and search > 2 + size / 4:
-        return False
-    if problem.refit_keeps_frame and problem.doubt(choice.solution, sigma) > 0.15 * size:
-        return False  # columns are so alike that spreading the weight beats guessing among them
-    if not problem.refit_keeps_frame:
-        weights = np.append(domain.spectrum(problem.erm), 0.0)
-        if weights[size - 1] < 2 * weights[size]:
-            return False  # the cut runs through the eigenvalues of a mixed state
-    saved = problem.freedom(problem.erm) - domain.freedom(size)
-    lost = (risk - problem.risk.value(problem.erm)) / unit
-    saved, borderline = max(saved, 0.0), steps[(scores < 3 * cuts) & (sizes[1:] <= size)].sum()
-    # With few weights to save, Cp is mostly chance. A clear gap and a loss like χ² then decide.
-    is_clear = borderline <= min(1, size / 4) and lost <= saved + 3.5 * np.sqrt(2 * saved) + 2
-    return bool(is_clear and problem.refit_keeps_frame or lost + 4 * search <= 2.3 * saved + 1e-6)

@@ -40,7 +40,7 @@ def size_grid(largest: int, dense_up_to: int, growth: float = 0.02) -> Array:
     return np.union1d(np.arange(1, min(dense_up_to, largest) + 1), tail)
 
 
-def _models(problem: Regression, model_at: Callable[[float], Model]) -> Family:
+def over_models(problem: Regression, model_at: Callable[[float], Model]) -> Family:
     solver = NativeSolver(problem.options)
     return family(problem, lambda lam, start: solver.solve(model_at(lam), start, False), "λ")
 
@@ -85,7 +85,7 @@ def neg_l2(problem: Regression, sigma: float, values: Array | None) -> Path:
     def model_at(lam: float) -> Model:
         return replace(problem.model, penalties=(NegativeSquares(lam),) * (lam > 0))
 
-    models = _models(problem, model_at)
+    models = over_models(problem, model_at)
     if values is None:
         return models.explore(lambda _: problem.curvature or 1.0)
     return models.trace(values, problem.erm)
@@ -104,14 +104,14 @@ def dantzig(problem: Regression, sigma: float, values: Array | None) -> Path:
         values = np.sort(np.append(values, problem.noise_level(sigma) * np.linspace(0.5, 2, 16)))
         if problem.risk.value(problem.erm) <= problem.rounding:
             values = np.append(0.0, values[values > 1e-4 * problem.curvature])
-    return _models(problem, model_at).trace(values)
+    return over_models(problem, model_at).trace(values)
 
 
 def inv_linf(problem: Regression, sigma: float, values: Array | None) -> Path:
     """argmin R + λ / ‖β‖∞."""
     if values is None:
         values = (problem.curvature or 1.0) * np.geomspace(1e-2 * problem.erm.max() ** 3, 4, 20)
-    return _models(
+    return over_models(
         problem, lambda lam: replace(problem.model, peak=(lam, 0.0) if lam else None)
     ).trace(values)
 

@@ -36,7 +36,7 @@ class Regression:
     def of(X: Matrix, y: Array, weights: Array | None = None, intercept: bool = False) -> Any:
         """With row weights, and with the intercept eliminated by centring."""
         shares = np.full(y.size, 1 / y.size) if weights is None else weights / weights.sum()
-        n = y.size if weights is None else _count(weights)
+        n = y.size if weights is None else 1 / (shares @ shares)  # Kish's effective number
         terms: list[tuple[float, LeastSquares]] = []
         X = dense(X) if hessian.is_mostly_filled(X) else X
         if intercept:
@@ -158,8 +158,8 @@ class Regression:
         exact = self.risk.value(self.erm) <= self.rounding
         return exact and self.n <= min(self.freedom(self.erm) + 1, self.domain.dim - 2, 1000)
 
-    def doubt(self, point: Array, sigma: float) -> float:
-        """How many nonzeros are expected to stand in for a like column of the minimiser."""
+    def margins(self, point: Array) -> Array:
+        """The risk's least rise when a nonzero is dropped, or gives way to one of the minimiser."""
         union = np.flatnonzero(point + self.erm)
         own = point[union]
         supports = QuadraticSupports(
@@ -170,9 +170,8 @@ class Regression:
             self.options,
             0,
         )
-        changes = supports.estimates(np.flatnonzero(own), Outcome(own, 0.0))[0][:-1, :-1]
-        odds = np.exp(-np.clip(changes * self.n / (2 * sigma**2), -30, 30)).sum(axis=1)
-        return float(np.sum(odds / (1 + odds)))
+        changes = supports.estimates(np.flatnonzero(own), Outcome(own, 0.0))[0]
+        return changes[:-1].min(axis=1)
 
     def simulated(self, point: Array, sigma: float) -> "Regression":
         """The problem with data drawn anew around `point`."""
@@ -185,16 +184,3 @@ class Regression:
     def key(self, point: Array) -> Any:
         """Points with equal keys have the same refit."""
         return np.flatnonzero(point).tobytes()
-
-
-def _count(weights: Array) -> float:
-    """Small whole multiples of the least weight count as repeated rows; others as precisions.
-
-    Large ones must not: one weight of 0.001 would turn every other row into a thousand.
-    """
-    positive = weights[weights > 0]
-    multiples = positive / positive.min()
-    is_counts = multiples.mean() <= 4 and np.allclose(
-        multiples, np.rint(multiples), rtol=0, atol=1e-6
-    )
-    return float(np.rint(multiples).sum()) if is_counts else float(positive.size)

@@ -144,7 +144,9 @@ class Inspection:
             return True
         least = difference / tol  # the scale that the difference needs
         is_under_terms = least <= self._magnitude and least <= _MOST_OVER_SPREAD * self._spread
-        return is_under_terms or least <= self._least_scale
+        if is_under_terms or least <= self._least_scale:
+            return True
+        return difference <= rounding**2 * self._sizes_at_zero.sum()  # a square of rounding
 
     @property
     def is_near_zero(self) -> bool:
@@ -200,8 +202,6 @@ class Inspection:
     @cached_property
     def _least_scale(self) -> float:
         sizes = self._typical_sizes
-        if self._spread == np.inf:  # as on a simplex of one point
-            sizes = np.maximum(sizes, self._sizes_at_zero)
         smallest = sizes[sizes > 0].min() if sizes.any() else 1.0
         return _ZERO_SCALE * min(smallest, _MOST_OVER_SPREAD * self._spread)
 

@@ -1,0 +1,85 @@
+"""Whether the criterion's sparse choice promises a lower error than the risk minimiser.
+
+RIC takes the truth to be exactly sparse. Real truths often are not, and the weights that it drops
+then cost more than the noise that it spares. Such a truth leaves weights close to the cut, so the
+choice is believed only if its weights stand well clear of it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxsimplex.core.result import Selection
+from cvxsimplex.solvers import selection
+from cvxsimplex.solvers.regression import Regression
+
+
+@dataclass(frozen=True)
+class Bars:
+    """`benchmarks/tune_regression.py` derives these. A larger choice is itself more evidence."""
+
+    least_margin: float = 5.0  # of every weight; or else both of the following
+    lower_margin: float = 2.0  # three quarters of the weights have 1 + this / size
+    cp_deviations: float = 10.0  # Mallows' Cp favours the choice by ½ + this / size deviations
+
+
+_MOST_DEVIATIONS = 3.5  # of χ², by which the choice may fit worse than the minimiser
+_MOST_SHARE = 1 / 3  # of the rows; past this size the residuals say too little of the noise
+_FEW_ROWS = 4  # margins shrink by 1 + this / spare rows, as the tails of t grow over the normal's
+_BLIND_MARGIN = 2.0  # for those three quarters, where the minimiser cannot give σ
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Risks are in units of σ² / n.
+
+    Attributes:
+        margins: For each weight, the least rise in risk from dropping it or from putting another
+            column in its place, as a multiple of the criterion's price for one weight.
+        saved: The minimiser's degrees of freedom, less the choice's.
+        lost: The choice's risk, less the minimiser's.
+    """
+
+    margins: np.ndarray
+    saved: float
+    lost: float
+    has_rows_to_spare: bool
+    is_blind: bool
+
+    @classmethod
+    def of(cls, problem: Regression, choice: Selection, is_estimated: bool) -> "Evidence":
+        risk, size = choice.path.objectives[choice.index], choice.path.sizes[choice.index]
+        unit, spare = (choice.sigma or 0.0) ** 2 / problem.n, max(problem.n - size, 1.0)
+        price = max(unit, risk / (spare + 1)) * problem.price(1) * (1 + _FEW_ROWS / spare)
+        return cls(
+            problem.margins(choice.solution) / (price or 1.0),
+            max(problem.freedom(problem.erm) - problem.domain.freedom(size), 0.0),
+            (risk - problem.risk.value(problem.erm)) / unit,
+            size <= _MOST_SHARE * problem.n + 1,
+            is_estimated and np.isnan(selection.first_sigma(problem)),
+        )
+
+    def clears(self, bars: Bars) -> bool:
+        deviation = np.sqrt(2 * self.saved)
+        fits = self.lost <= self.saved + _MOST_DEVIATIONS * deviation + 2
+        if self.margins.min() >= bars.least_margin and fits:
+            return self.has_rows_to_spare
+        size = self.margins.size
+        needed = max(1 + bars.lower_margin / size, _BLIND_MARGIN * self.is_blind)
+        is_mostly_clear = np.quantile(self.margins, 0.25, method="lower") >= needed
+        wins_on_cp = 2 * self.saved - self.lost >= (0.5 + bars.cp_deviations / size) * deviation > 0
+        return bool(is_mostly_clear and wins_on_cp and self.has_rows_to_spare)
+
+
+def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -> bool:
+    risk, size = choice.path.objectives[choice.index], choice.path.sizes[choice.index]
+    if not choice.sigma or risk <= problem.rounding:
+        return True
+    if problem.refit_keeps_frame:
+        return Evidence.of(problem, choice, is_estimated).clears(Bars())
+    weights = np.append(problem.domain.spectrum(problem.erm), 0.0)
+    if weights[size - 1] < 2 * weights[size]:
+        return False  # the cut runs through the eigenvalues of a mixed state
+    saved = max(problem.freedom(problem.erm) - problem.domain.freedom(size), 0.0)
+    lost = (risk - problem.risk.value(problem.erm)) * problem.n / choice.sigma**2
+    return bool(lost <= 2.3 * saved + 1e-6)  # Mallows' Cp, with some room for its own noise
