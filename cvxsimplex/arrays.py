@@ -44,7 +44,8 @@ def simplex_lstsq(
 
     Args:
         penalty: The weight of the negative ℓ₂ penalty. With it the minimum is a local one.
-        max_nonzeros: A limit on the nonzeros of each solution, met by a local search.
+        max_nonzeros: A limit on the nonzeros of each solution, met by a local search. A column
+            gets the same search, and the same fit, alone or in a matrix.
         n_jobs: joblib workers for the chunks. It does not change the answer.
         verbose: Whether to show a progress bar over the chunks.
     """

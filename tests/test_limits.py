@@ -189,7 +189,7 @@ def test_one_mixed_norm_and_one_conic_limit_on_size():
             cs.solve(problem)
 
 
-@pytest.mark.promise("With many targets, `max_nonzeros`")
+@pytest.mark.promise("`Cardinality` with `axis` searches")
 def test_many_targets_are_searched_without_restarts(monkeypatch):
     efforts, search = [], NativeSolver.search
 
@@ -199,8 +199,11 @@ def test_many_targets_are_searched_without_restarts(monkeypatch):
 
     monkeypatch.setattr(batch.NativeSolver, "search", noted)
     X, y, _ = regression(0, 30, 60, s=60)
-    weights = cs.simplex_lstsq(X, np.column_stack([y, -y]), max_nonzeros=5)
-    assert efforts == [0, 0] and (np.count_nonzero(weights, axis=0) == 5).all()
+    W, Y = cp.Variable((60, 2)), np.column_stack([y, -y])
+    few = [cs.Simplex(W, axis=0), cs.Cardinality(W, 5, axis=0)]
+    cs.solve(minimise(cp.sum_squares(X @ W - Y), few))
+    cs.simplex_lstsq(X, Y, max_nonzeros=5)
+    assert efforts == [0, 0, 25, 25] and (np.count_nonzero(W.value, axis=0) == 5).all()
 
 
 @pytest.mark.promise("resolves a residual to about 1e-7")

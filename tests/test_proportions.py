@@ -292,3 +292,13 @@ def test_density_with_sample_weights(cv):
     np.testing.assert_allclose(np.exp(fit.score_samples(grid)), norm.pdf(grid, 1, 1), atol=0.03)
     padded = MixtureDensity().fit(np.append(samples, 1e6), sample_weight=np.append(7 * weights, 0))
     assert cv or np.allclose(padded.score_samples(grid), fit.score_samples(grid), atol=1e-4)
+
+
+@pytest.mark.parametrize("penalty", [0.0, 1e-4])
+def test_a_column_has_one_fit_alone_or_in_a_matrix(penalty):
+    rng = np.random.default_rng(0)
+    X = np.cumsum(rng.standard_normal((40, 150)), axis=0)
+    Y = np.column_stack([X @ rng.dirichlet(np.full(150, 0.1), 12).T, X[:, 0]])
+    alone = [cs.simplex_lstsq(X, y, penalty=penalty, max_nonzeros=3) for y in Y.T]
+    together = cs.simplex_lstsq(X, Y, penalty=penalty, max_nonzeros=3)
+    np.testing.assert_allclose(together.T, alone, atol=1e-9)

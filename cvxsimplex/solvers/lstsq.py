@@ -48,16 +48,34 @@ def many_targets(
 ) -> Array:
     """The same for each column of Y, which is read and converted one chunk at a time."""
     require_finite("X", X)
-    (n, p), count = X.shape, Y.shape[1]
+    p, count = X.shape[1], Y.shape[1]
     require_memory(f"A solution of shape ({p}, {count})", 8.0 * p * count)
-    if p > MAX_GRAM_DIM or p > 64 * count:  # the Gram matrix would cost more than it saves
-        job = partial(_one_column, partial(one_target, X, penalty, max_size))
-        columns = [(j, Y[:, j : j + 1]) for j in range(count)]
-        return np.transpose(list(run_jobs(job, columns, options.n_jobs, prefer="threads")))
+    one = partial(_one_column, partial(one_target, X, penalty, max_size))
+    # With few targets the Gram matrix would cost more than it saves.
+    if p > MAX_GRAM_DIM or p > 64 * count or penalty and max_size:
+        weights, left = np.empty((p, count)), np.arange(count)
+    else:
+        weights = _together(X, penalty, Y, options)
+        # A search is local, so only the very same one gives a column the fit that it has alone.
+        left = (
+            np.flatnonzero(np.count_nonzero(weights, axis=0) > max_size)
+            if max_size
+            else np.arange(0)
+        )
+    columns = [(j, Y[:, j : j + 1]) for j in left]
+    label = "targets" if options.verbose and columns else None
+    prefer = "processes" if max_size else "threads"  # the search for supports holds the GIL
+    for j, found in zip(left, run_jobs(one, columns, options.n_jobs, label, prefer=prefer)):
+        weights[:, j] = found
+    return weights
+
+
+def _together(X: Matrix, penalty: float, Y: Any, options: Options) -> Array:
+    (n, p), count = X.shape, Y.shape[1]
     X = dense(X) if hessian.is_mostly_filled(X) else X
     centre = None if sp.issparse(X) else hessian.shared_offset(X)
     X = X if centre is None else X - centre[:, None]
-    batch = Batch(dense(X.T @ X), n * penalty / 2, max_size)
+    batch = Batch(dense(X.T @ X), n * penalty / 2)
     length = max(1, min(batch.chunk_length, 2**21 // n))
     chunks = [(start, Y[:, start : start + length]) for start in range(0, count, length)]
     job = partial(_solve_chunk, batch, -X, centre, options)
