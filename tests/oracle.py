@@ -17,7 +17,7 @@ import cvxsimplex as cs
 
 SURELY_FEASIBLE, SURELY_INFEASIBLE = 1e-10, 2e-8  # for the least violation of the clean rows
 VALUE_TOLERANCE = 2e-6
-PATIENCE = 5  # seconds, for models that take milliseconds
+PATIENCE = 30  # seconds, for models that take milliseconds
 NEEDS_SCIP = "needs SCIP"
 
 

@@ -5,7 +5,7 @@ from oracle import NEEDS_SCIP, quietly
 
 BATCH = 50
 # Beyond the slice: models that each show a different way to a false verdict.
-HARD_SEEDS = [2283, 3230, 3469, 4077, 4580, 101029, 101068, 101468, 105233]
+HARD_SEEDS = [2283, 3230, 3469, 4077, 4580, 101029, 101068, 101468, 105233, 203367, 203536, 215978]
 
 
 def false_verdicts(seeds):

@@ -31,6 +31,7 @@ from cvxsimplex.modeling.native.route import NativeRoute, native_route
 from cvxsimplex.modeling.statement import Statement
 
 _NEARLY_FEASIBLE = 1e-3  # of a constraint's scale; CVXPY calls such a point inaccurate too
+_RESOLVED = 1e-3  # of a value, for its gap to show that it is not zero
 _UNPROVED = {INFEASIBLE: NOT_FOUND, UNBOUNDED: DIVERGED}
 
 
@@ -114,8 +115,10 @@ class Router:
             is_exact = route.solver == "HIGHS"  # an unscaled interior point needs its proof
             is_better = new.certified or is_exact and (gain >= 0 or old.violation is not None)
         else:
-            is_as_sure = new.certified or not old.certified
-            is_better = is_as_sure and gain > 0 and not new.inspection.is_rounding(gain)
+            # Near a true zero, a gain only comes from bending a constraint within its tolerance.
+            value, bound = new.outcome.value, new.outcome.bound
+            is_resolved = bound is not None and value - bound <= _RESOLVED * abs(value)
+            is_better = is_resolved and gain > 0 and not new.inspection.is_rounding(gain)
         if is_better and new.outcome.status == OPTIMAL and not new.doubt:
             return new
         self.route = earlier

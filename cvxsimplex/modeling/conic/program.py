@@ -197,7 +197,9 @@ class Program:
                     np.nan_to_num(value, posinf=0, neginf=0) if side.is_constant() else side
                     for side, value in zip(constraint.args, (low, high))
                 ]
-                expr = cp.multiply(kept * 1.0, sides[0] - sides[1]) - ~kept * sizes
+                expr = cp.multiply(kept * 1.0, sides[0] - sides[1]) - np.where(
+                    kept, 0.0, np.nan_to_num(sizes, posinf=1.0)
+                )
         return Condition(expr if sign == 1 else -expr, is_equality, sizes)
 
 

@@ -83,7 +83,10 @@ class Scaling:
         return np.array(sizes)
 
     def row_sizes(self, constraint: cp.Constraint) -> Array:
-        """A scale for each row of a constraint; one for all, unless they are far apart."""
+        """A scale for each row of a constraint; one for all, unless they are far apart.
+
+        A row of rounding noise gets an infinite one, since a solver may enforce even 1e-16 · x = 0.
+        """
         parts = [part for side in constraint.args for part in addends(side)]
         sizes = self.size(*parts, typical=True)
         common = sizes.max()
@@ -91,6 +94,7 @@ class Scaling:
             common = max(self.units[part.id] for part in parts if isinstance(part, cp.Variable))
             return power_of_two(np.maximum(sizes, common))
         is_small = (sizes > 0) & (sizes < common / 256)
+        is_void = np.zeros_like(is_small)
         if is_small.any():
             varying, limits = (
                 self.size(
@@ -100,8 +104,8 @@ class Scaling:
                 )
                 for fixed in (False, True)
             )
-            is_small &= ~is_noise(varying, limits)
-        return power_of_two(np.where(is_small, sizes, common))
+            is_void = is_small & is_noise(varying, limits)
+        return np.where(is_void, np.inf, power_of_two(np.where(is_small, sizes, common)))
 
     def __call__(self, node: Any) -> Any:
         """The same function, of the twin variables, with each atom's argument of order one."""

@@ -52,6 +52,7 @@ class UntouchedRoute:
         """With a `centre`, free variables are measured from it, so that large offsets cancel."""
         self._statement, self._options = statement, options
         self.solver = choose_solver(options.solver, statement)
+        self._is_refinement = centre is not None
         self._centre = {} if centre is None else _free_values(statement, centre)
         if centre is not None and options.solver is None and is_piecewise_linear(statement):
             self.solver = "HIGHS"  # the simplex method ends on an exact vertex
@@ -89,8 +90,10 @@ class UntouchedRoute:
 
     @cached_property
     def _sets(self) -> Geometry:
-        """Only our own sets, since reading the other constraints may be what failed."""
+        """Only our own sets, where reading the other constraints may be what failed."""
         statement = self._statement
+        if self._is_refinement:
+            return Geometry(statement.constraints, statement.space, statement.hermitian)
         plain = [
             _with_values(c, {}) for _, place in statement.sets for c in statement.constraints[place]
         ]
