@@ -23,6 +23,8 @@ SUITES = [
     "stress",
     "limits",
     "densities",
+    "defaults",
+    "tomography",
 ]
 
 

@@ -48,7 +48,8 @@ ax.set(xlabel="mean ℓ₂ error", title=f"p = {p}, s = {s}, n = {n}, σ unknown
 plt.show()
 
 # %%
-# The same choices are open to a problem that you declare yourself.
+# The same choices are open to a problem that you declare yourself. They refit and score that very
+# problem, without its penalty, so you can add an intercept, caps or another loss.
 
 
 def build(X, y):

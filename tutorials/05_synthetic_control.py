@@ -12,6 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import cvxsimplex as cs
+from cvxsimplex.estimators import SimplexRegression
 
 rng = np.random.default_rng(1)
 years, before = np.arange(1970, 2001), np.arange(1970, 2001) < 1989
@@ -45,6 +46,14 @@ plt.axvline(1988, color="k", linestyle=":")
 plt.gca().set(xlabel="year", ylabel="gap to the synthetic control", title="Placebos in grey")
 plt.legend()
 plt.show()
+
+# %%
+# With 19 years and 30 donors, the plain fit follows the noise. Shrinking the weights toward equal
+# ones spreads them over more donors.
+
+shrunk = SimplexRegression("shrunk").fit(panel[before, 1:], panel[before, 0])
+effect = panel[~before, 0] - shrunk.predict(panel[~before, 1:])
+print(f"shrunk: mean effect {effect.mean():.1f} from {shrunk.support_.size} donors (truth −6.5)")
 
 # %%
 # **Exercise.** Pass ``max_nonzeros=3``. How much does the estimated effect move?

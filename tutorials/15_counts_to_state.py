@@ -4,7 +4,8 @@ From counts to a state
 
 An experiment measures each qubit along X, Y or Z, and counts bit strings. Every basis estimates
 :math:`2^q` expectations :math:`\operatorname{tr}(P\rho)`, each with a variance of about one over
-its shots. ``StateTomography`` pools them, and returns a valid state whose rank the data supports.
+its shots. ``StateTomography`` returns the likeliest state of a rank that the counts support, and a
+p-value for how well it explains them.
 """
 
 from functools import reduce
@@ -32,11 +33,12 @@ for basis in product("XYZ", repeat=3):
 print("XXX:", counts["XXX"])
 
 # %%
-# ``bit_order`` has no default, because a wrong guess would give a wrong state silently.
+# ``bit_order`` says where qubit 0 stands in an outcome. If the letters of a basis run the other way,
+# pass ``basis_order`` too.
 
 fit = StateTomography().fit_counts(counts, bit_order="big")
 low, high = fit.bootstrap(ghz, resamples=100)
-print(f"rank {fit.rank_}, purity {fit.purity_:.3f}")
+print(f"rank {fit.rank_}, purity {fit.purity_:.3f}, p-value {fit.p_value_:.2f}")
 print(f"fidelity {fit.fidelity(ghz):.3f}, 95% interval {low:.3f} to {high:.3f} (truth 0.9)")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")

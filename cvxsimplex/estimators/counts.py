@@ -85,6 +85,19 @@ class Counts:
     def drawn_from(self, state: Array, rng: np.random.Generator) -> "Counts":
         return self._drawn(np.maximum(self.chances(state), 0.0), rng)
 
+    @property
+    def has_equal_shots(self) -> bool:
+        return bool(np.ptp(self.table.sum(axis=0)) == 0)
+
+    def drawn_with_one_seed(self, state: Array, rng: np.random.Generator) -> "Counts":
+        """As a simulator draws them when all bases share their uniform random numbers."""
+        ends = np.cumsum(np.maximum(self.chances(state), 0.0), axis=0)
+        levels, places = np.unique(ends / ends[-1], return_inverse=True)
+        below = np.cumsum(
+            rng.multinomial(round(self.table[:, 0].sum()), np.diff(levels, prepend=0))
+        )
+        return replace(self, table=np.diff(below[places].reshape(ends.shape), axis=0, prepend=0.0))
+
     def _drawn(self, weights: Array, rng: np.random.Generator) -> "Counts":
         shots = np.rint(self.table.sum(axis=0)).astype(np.int64)
         table = rng.multinomial(shots, (weights / weights.sum(axis=0)).T).T

@@ -1,6 +1,7 @@
 """Quantum state tomography from Pauli measurements."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -163,6 +164,7 @@ class StateTomography(BaseEstimator):
         expectations get new noise around the fit. The interval is conservative: it covers both the
         basic and the percentile interval. Where the rank was selected, it also covers the basic
         interval of the fit without that selection, which may have dropped small eigenvalues.
+        With equal shots, it also covers that of a simulator that gave all bases one seed.
         It warns when there are too few measurements to determine a state of the fitted rank.
 
         Args:
@@ -192,14 +194,9 @@ class StateTomography(BaseEstimator):
                 "The interval covers the noise, but not the other states that fit as well.",
                 ModelWarning,
             )
-        recipes, estimates = [recipe], [statistic(self.state_)]
-        if recipe.method not in ("erm", "mle") and recipe.max_size is None:
-            is_likelihood = isinstance(data, Counts) and recipe.method == "auto"
-            recipes.append(
-                Recipe("mle" if is_likelihood else "erm", sigma=self.sigma_, refit=False)
-            )
-            estimates.append(statistic(estimate(recipes[1], data).state))
-        job = partial(_resample, recipes, data, found, statistic, as_count("seed", seed, least=0))
+        schemes = _schemes(recipe, data, found)
+        estimates = [statistic(own.centre) for own in schemes]
+        job = partial(_resample, schemes, statistic, as_count("seed", seed, least=0))
         numbers = range(as_count("resamples", resamples, least=2))
         values = list(run_jobs(job, numbers, n_jobs, "resamples" if verbose else None))
         quantiles = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
@@ -221,22 +218,36 @@ def _require_order(data: Counts, other: Counts, basis_order: str) -> None:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Scheme:
+    """A way to draw new data, the recipe that fits it, and that recipe's fit to the real data."""
+
+    draw: Callable[[np.random.Generator], Data]
+    recipe: Recipe
+    centre: Array
+
+
+def _schemes(recipe: Recipe, data: Data, found: Estimate) -> list[_Scheme]:
+    """The first is the estimator's own; the others guard against what it cannot see."""
+    own: Any
+    redraw: Any
+    if isinstance(data, Expectations):
+        own = redraw = partial(data.drawn_from, found.state, found.sigma or 0.0)
+    else:  # the default tests its fit, and in redrawn frequencies would find the noise doubled
+        redraw = data.resampled
+        own = partial(data.drawn_from, found.state) if recipe.method == "auto" else redraw
+    schemes = [_Scheme(own, recipe, found.state)]
+    is_default = isinstance(data, Counts) and recipe.method == "auto"
+    if recipe.method not in ("erm", "mle") and recipe.max_size is None:
+        plain = Recipe("mle" if is_default else "erm", sigma=found.sigma, refit=False)
+        schemes.append(_Scheme(redraw, plain, estimate(plain, data).state))
+    if isinstance(data, Counts) and is_default and data.has_equal_shots:
+        schemes.append(_Scheme(partial(data.drawn_with_one_seed, found.state), recipe, found.state))
+    return schemes
+
+
 def _resample(
-    recipes: list[Recipe],
-    data: Data,
-    found: Estimate,
-    statistic: Callable[[Array], float],
-    seed: int,
-    number: int,
+    schemes: list[_Scheme], statistic: Callable[[Array], float], seed: int, number: int
 ) -> list[float]:
-    rng, values = np.random.default_rng([seed, number]), []
-    for recipe in recipes:
-        drawn: Data
-        if isinstance(data, Expectations):
-            drawn = data.drawn_from(found.state, found.sigma or 0.0, rng)
-        elif recipe.method == "auto":  # it tests its fit, and would find the noise doubled
-            drawn = data.drawn_from(found.state, rng)
-        else:
-            drawn = data.resampled(rng)
-        values.append(statistic(estimate(recipe, drawn).state))
-    return values
+    rng = np.random.default_rng([seed, number])
+    return [statistic(estimate(own.recipe, own.draw(rng)).state) for own in schemes]

@@ -32,7 +32,7 @@ def solve_accurately(
     is_disputed = isinstance(first, NoSolution) and first.value < 0 and not best.certified
     if program.nonconvex or is_disputed:
         return best.outcome
-    feasible = None
+    feasible, is_seen = None, is_visible(program)
     if best.violation is not None and confirm and not options.expired:
         feasible = attempts.feasible_point(program)  # or proof that there is none
 
@@ -63,7 +63,7 @@ def solve_accurately(
     if _is_nearly_proved(best, options.tol):
         return outcome
     # Without a proof, the solver's word counts if it gives the same on the user's own model.
-    is_agreed = isinstance(unscaled, Verdict) and _agrees(unscaled, best) and is_visible(program)
+    is_agreed = isinstance(unscaled, Verdict) and _agrees(unscaled, best) and is_seen
     keeps_status = is_agreed or options.solver_options or outcome.status != OPTIMAL
     return replace(outcome, bound=None, status=outcome.status if keeps_status else INACCURATE)
 
