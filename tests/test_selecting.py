@@ -183,7 +183,7 @@ def test_groups_stay_together():
         return builder()(X_part, y_part)
 
     by_folds(build, X, y, groups=groups)
-    assert sorted(map(len, seen)) == [1, 1, 1, 2, 2, 2, 3]
+    assert sorted(map(len, seen)) == [2, 2, 2, 3]
 
 
 def test_later_changes_of_parameters_do_not_reach_the_refit():
@@ -199,3 +199,18 @@ def test_later_changes_of_parameters_do_not_reach_the_refit():
 def test_workers_do_not_change_the_scores():
     one, two = (by_folds(builder(intercept=True), *sample(level=5), n_jobs=n) for n in (1, 2))
     np.testing.assert_array_equal(one.scores, two.scores)
+
+
+@ways
+@pytest.mark.parametrize("is_centred", [False, True])
+def test_a_level_that_is_fixed_or_taken_out_by_centring(choose, is_centred):
+    def build(X, y):
+        x, lam = cp.Variable(10), cp.Parameter(nonneg=True)
+        residual = (X - X.mean(axis=0)) @ x - (y - y.mean()) if is_centred else X @ x + 5 - y
+        return minimise(
+            cp.sum_squares(residual) / len(y) + lam * cs.neg_l2(x), [cs.Simplex(x)]
+        ), lam
+
+    choice = choose(build, *sample(level=5))
+    np.testing.assert_allclose(choice.solution, TRUTH, atol=0.015)
+    assert choice.scores.min() < 3 * 0.02**2

@@ -289,3 +289,15 @@ def test_outcomes_as_numbers(spell):
     np.testing.assert_array_equal(from_counts(numbered).state_, from_counts(counts).state_)
     with pytest.raises(ValueError, match="spell in binary"):
         from_counts({"ZZ": {spell(4): 1}})
+
+
+@pytest.mark.parametrize("shots", [1, 3])
+def test_a_few_shots_raise_no_false_alarm(shots):
+    p_values = [from_counts(counts_of(np.eye(8) / 8, shots, seed)).p_value_ for seed in range(12)]
+    assert np.median(p_values) > 0.1
+
+
+def test_what_was_not_measured_is_not_invented():
+    np.testing.assert_allclose(
+        from_counts({"Z": {0: 500, 1: 500}}).state_, np.eye(2) / 2, atol=1e-6
+    )

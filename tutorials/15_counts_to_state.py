@@ -20,7 +20,7 @@ ghz, flipped = np.zeros((2, 8))
 ghz[[0, 7]], flipped[[0, 7]] = 0.5**0.5, [0.5**0.5, -(0.5**0.5)]
 true_state = 0.9 * np.outer(ghz, ghz) + 0.1 * np.outer(flipped, flipped)
 
-rng, counts = np.random.default_rng(0), {}
+rng, counts = np.random.default_rng(1), {}
 turns = {
     "X": np.array([[1, 1], [1, -1]]) / 2**0.5,
     "Y": np.array([[1, -1j], [1, 1j]]) / 2**0.5,
@@ -33,8 +33,8 @@ for basis in product("XYZ", repeat=3):
 print("XXX:", counts["XXX"])
 
 # %%
-# ``bit_order`` says where qubit 0 stands in an outcome. If the letters of a basis run the other way,
-# pass ``basis_order`` too.
+# ``bit_order`` says where qubit 0 stands in an outcome. If the letters of a basis run the other
+# way, pass ``basis_order`` too.
 
 fit = StateTomography().fit_counts(counts, bit_order="big")
 low, high = fit.bootstrap(ghz, resamples=100)
@@ -44,10 +44,13 @@ print(f"fidelity {fit.fidelity(ghz):.3f}, 95% interval {low:.3f} to {high:.3f} (
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
 figure.colorbar(left.imshow(fit.state_.real, cmap="RdBu_r", vmin=-0.5, vmax=0.5))
 left.set_title("Real part of the state")
-for shift, method in enumerate(["auto", "erm", "mle"]):
+for shift, method in enumerate(["auto", "mle"]):
     state = StateTomography(method).fit_counts(counts, bit_order="big").state_
     right.bar(
-        np.arange(1, 6) + 0.25 * (shift - 1), np.linalg.eigvalsh(state)[:-6:-1], 0.25, label=method
+        np.arange(1, 6) + 0.25 * (shift - 0.5),
+        np.linalg.eigvalsh(state)[:-6:-1],
+        0.25,
+        label=method,
     )
 right.set(yscale="log", ylim=(1e-4, 1.2), xlabel="eigenvalue", title="The truth has 0.9 and 0.1")
 right.legend()

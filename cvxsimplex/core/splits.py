@@ -17,5 +17,5 @@ def splits_of(cv: Any, y: Array, groups: Any = None) -> list[tuple[Array, Array]
         if np.shape(groups) != (len(y),):
             raise InputError(f"groups must have one label for each of the {len(y)} rows.")
         groups = np.asarray(groups)
-        cv = GroupKFold(int(cv)) if isinstance(cv, Integral) else cv
+        cv = GroupKFold(min(int(cv), len(set(groups)))) if isinstance(cv, Integral) else cv
     return list(check_cv(cv).split(y, y, groups))

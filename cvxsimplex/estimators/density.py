@@ -86,7 +86,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
 
         Args:
             sample_weight: Each sample's importance, as for `SimplexRegression`; the scale does not
-                matter. To have a count stand for that many samples, repeat the row.
+                matter. For binned data, repeat each row by its count.
         """
         frame, by_risk = X, as_choice("loss", self.loss, ["likelihood", "l2"]) == "l2"
         X = validated(self, _as_columns(X), ensure_min_samples=2)

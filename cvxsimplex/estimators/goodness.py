@@ -12,7 +12,7 @@ from scipy.special import gammaincc, gammaln, xlogy
 
 from cvxsimplex.core.inputs import Array
 
-_LARGE = 200.0  # an expected count from which the limits 1, 2 and 0 stand in for the moments
+_LARGE = 200.0  # an expected count from which the moments are at their limits
 _TINY = 1e-12
 
 
@@ -26,8 +26,8 @@ def p_value(table: Array, chances: Array, n_fitted: float) -> float:
     shots = table.sum(axis=0)
     logs = np.log(np.maximum(chances * shots, _TINY))
     grid, *moments = _poisson_moments()
-    means, variances, covariances = (np.interp(logs, grid, own) for own in moments)
-    n_fixed = shots.size + n_fitted
+    means, variances, covariances, of_total, of_fit = (np.interp(logs, grid, m) for m in moments)
+    n_fixed = np.sum(chances * of_total) + n_fitted * of_fit.mean()
     mean = max(means.sum() - n_fixed, 1.0)
     variance = variances.sum() - np.sum(covariances.sum(axis=0) ** 2 / shots) - 2 * n_fixed
     scale = max(variance / mean, 1.0 if mean > 1 else 2.0)
@@ -39,12 +39,20 @@ def _terms(counts: Array, expected: Array) -> Array:
 
 
 @cache
-def _poisson_moments() -> tuple[Array, Array, Array, Array]:
-    """On a grid of log μ: one term's mean, its variance, and its covariance with the count."""
-    expected, counts = np.geomspace(_TINY, _LARGE, 600)[:, None], np.arange(2 * _LARGE)
-    chances = np.exp(counts * np.log(expected) - expected - gammaln(counts + 1))
+def _poisson_moments() -> tuple[Array, ...]:
+    """On a grid of log μ: one term's mean m, its variance, and its covariance with the count.
+
+    Then how much fixing a total, and fitting a parameter, take off the mean. Both tend to one for
+    large counts, and to zero for small ones.
+    """
+    grid, counts = np.linspace(np.log(_TINY), np.log(_LARGE), 800), np.arange(2 * _LARGE)
+    expected = np.exp(grid)[:, None]
+    chances = np.exp(counts * grid[:, None] - expected - gammaln(counts + 1))
     terms = _terms(counts, expected)
     means = np.sum(chances * terms, axis=1)
     variances = np.sum(chances * terms**2, axis=1) - means**2
     covariances = np.sum(chances * terms * (counts - expected), axis=1)
-    return np.log(expected[:, 0]), means, variances, covariances
+    of_total = np.sum(chances[:, :-2] * np.diff(terms, 2) * expected, axis=1) / 2
+    slopes = np.gradient(means, grid)
+    of_fit = 1 + (np.gradient(slopes, grid) - slopes) / (2 * expected[:, 0])  # 1 + μ m″ / 2
+    return tuple(own[2:-2] for own in (grid, means, variances, covariances, of_total, of_fit))

@@ -109,7 +109,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         frame, groups = X, rows_like(X, "groups", groups)
         X, y = training_data(self, X, y, multi_output=True)
         weights = None if sample_weight is None else as_row_weights(frame, sample_weight, len(y))
-        cv = min(_FOLDS, len(set(groups))) if self.cv is None and groups is not None else self.cv
+        cv = _FOLDS if self.cv is None and groups is not None else self.cv
         splits = [] if cv is None else splits_of(cv, y, groups)
         if splits and weights is not None:
             splits = [pair for pair in splits if all(weights[rows].any() for rows in pair)]

@@ -84,7 +84,7 @@ class _Search:
 
     def best(self) -> Array:
         best = self._at_rank(self._problem.erm, 1)
-        if not best.floor and self._fits_expectations(best) and self._is_unrefuted(best):
+        if not best.floor and self._fits_expectations(best) and self._passes_test(best):
             return self._taken(best)  # nothing points to a mixed state, so the rest is spared
         full = likeliest(self._data)
         self._tried.append(full)
@@ -102,7 +102,7 @@ class _Search:
             is_apart
             and not is_noise
             and self._stands_against(full, best)
-            and self._is_unrefuted(best)
+            and self._passes_test(best)
         ):
             return self._taken(best)
         return self._shrunk(full)
@@ -148,8 +148,11 @@ class _Search:
         shots = self._data.expectations[2]
         return self._is_chance(gain * shots.sum(), self._parameters(fit))
 
-    def _is_unrefuted(self, fit: Floored) -> bool:
-        return (self._data.p_value(fit.state, self._parameters(fit)) or 0.0) >= REFUTED
+    def _passes_test(self, fit: Floored) -> bool:
+        """A state with a parameter for each expectation cannot be tested, and may be invented."""
+        n_fitted = self._parameters(fit)
+        is_testable = n_fitted < self._data.n_measured
+        return is_testable and (self._data.p_value(fit.state, n_fitted) or 0.0) >= REFUTED
 
     def _is_very_mixed(self, full: Array) -> bool:
         """Whether it lies well inside the set of states, where no boundary holds its noise."""

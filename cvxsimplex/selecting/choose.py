@@ -75,8 +75,9 @@ def cross_validate(
 ) -> Selection:
     """Choose a Parameter's value by your own loss on held-out folds.
 
-    The loss is the part of the objective that changes with the rows. It is taken from `build` on
-    the held-out rows, at the solution from the others, and averaged over the folds.
+    A loss in Xβ, an intercept and y is scored as by `select`, so data that `build` centres keeps
+    the training rows' centre. Any other loss is the part of the objective that changes with the
+    rows, taken from `build` on the held-out ones. The scores are averaged over the folds.
 
     Args:
         build: From arrays ``(X, y)`` to a pair ``(problem, parameter)``.

@@ -96,7 +96,7 @@ class Fold:
         train, test = ((self.X[rows], self.y[rows]) for rows in split)
         problem, parameter = self.build(*train)
         judge = Judge(trace(problem, parameter, self.values, **self.options), *train)
-        if self.scoring is None:
+        if self.scoring is None and not judge.can_score_new_rows:
             fits = judge.fits(self.refit)
             loss = HeldOutLoss(self.outline, judge.path._source, self.build(*test))
             if loss.terms:

@@ -53,15 +53,20 @@ class Judge:
         return replace(found, solution=values[self._id].copy(), variables=named)
 
     @cached_property
+    def _read(self) -> Predictions:
+        source = self._source
+        with source.at(self.typical_value):
+            terms = Unpenalised(source.problem, source.parameter, source.variable).terms
+            return Predictions(terms, source.variable, self._X, self._y)
+
+    @cached_property
     def _predictions(self) -> Predictions | None:
         """None where the objective does not show them; they are then Xβ, under a squared loss."""
         source, path = self._source, self.path
         if source is None or data.has_matrices(path):
             return None
         data.require_design(path, self._X)
-        with source.at(self.typical_value):
-            terms = Unpenalised(source.problem, source.parameter, source.variable).terms
-            found = Predictions(terms, source.variable, self._X, self._y)
+        found = self._read
         if not found.are_known and found.has_other_variables:
             raise InputError(
                 "The objective has several variables, but no term in X @ β; "
@@ -86,12 +91,15 @@ class Judge:
         path, predictions = self.path, self._predictions
         if predictions is not None and sigma is None and not predictions.is_least_squares:
             return self._by_own_loss(predictions), None
-        has_intercept = predictions is not None and predictions.has_other_variables
-        problem = data.least_squares(path, self._X, self._y, has_intercept)
-        points = [fit and fit[self._id] for fit in self.fits(refit=True)]
-        risks = problem.risks(points)
-        if predictions is not None and not predictions.extend_to_new_rows:
+        fits = self.fits(refit=True)
+        points = [fit and fit[self._id] for fit in fits]
+        if predictions is not None and predictions.has_residuals:
+            has_level = self._each(predictions.has_level, refit=True)[path.sizes > 0].any()
+            problem = data.least_squares(path, self._X, self._y, bool(has_level))
             risks = self._each(lambda fit: float(np.mean(predictions.residuals(fit) ** 2)), True)
+        else:
+            problem = data.least_squares(path, self._X, self._y)
+            risks = problem.risks(points)
         sigma = selection.estimate_sigma(problem, points, risks, path.sizes, sigma)
         return selection.criterion(problem, risks, path.sizes, sigma), sigma
 
@@ -113,6 +121,13 @@ class Judge:
             if sizes[place] > n / 2:
                 break
         return scores
+
+    @property
+    def can_score_new_rows(self) -> bool:
+        """Whether the loss is plainly one of Xβ, an intercept and y."""
+        if self.path.solutions.shape[1:] != self._X.shape[1:] or data.has_matrices(self.path):
+            return False
+        return self._read.loss_extends_to_new_rows
 
     def held_out(self, X: Any, y: Array, scoring: Scoring | None, refit: bool) -> Array:
         predictions, score = self._predictions, scoring or _mean_squared_error

@@ -23,11 +23,11 @@ _MOST_ROWS = 256  # whose slopes are measured, for the length of a loss's gradie
 
 @dataclass(frozen=True, eq=False)
 class _Row:
-    """A node with one entry for each row: slope · Xβ + of_y · y + a rest that is free of β."""
+    """A node with one entry for each row: slope · Xβ + of_y · y + a level + any rest."""
 
     node: cp.Expression
     slope: float
-    of_y: float | None  # None if the rest is more than an intercept
+    of_y: float | None  # None if there is a rest
 
 
 class Predictions:
@@ -55,8 +55,8 @@ class Predictions:
         x, y = self._x, self._y
         at_zero = Evaluator(self._anywhere | {x.id: np.zeros(x.shape)})(node).ravel()
         change = Evaluator(self._anywhere)(node).ravel() - at_zero
-        slope = _combination(change, [self._X @ self._anywhere[x.id].ravel()])
-        if slope is None or not slope[0] or node.is_complex():
+        slope = _combination(change, [self._X @ self._anywhere[x.id].ravel(), np.ones(y.size)])
+        if slope is None or node.is_complex() or np.ptp(change) <= _EXACT * np.abs(change).max():
             return None
         rest = _combination(at_zero, [y, np.ones(y.size)])
         return _Row(node, slope[0], None if rest is None else rest[0])
@@ -76,8 +76,7 @@ class Predictions:
         term, row = self._terms[0], self._rows[0]
         if len(self._terms) > 1 or not isinstance(term, Squares) or row.of_y is None:
             return False
-        is_residual = row.node is term.argument and np.isclose(row.of_y / row.slope, -1)
-        return bool(is_residual) and term.weights.size == 1
+        return row.node is term.argument and self.has_residuals and term.weights.size == 1
 
     def residuals(self, values: Values) -> Array:
         """Predictions less y, where the loss is written in those."""
@@ -91,8 +90,21 @@ class Predictions:
         return fitted + self._intercept(self._rows[0], values) / self._rows[0].slope
 
     def _intercept(self, row: _Row, values: Values) -> float:
-        at_zero = Evaluator(values | {self._x.id: np.zeros(self._x.shape)})(row.node).ravel()
-        return float(np.mean(at_zero - row.of_y * self._y))
+        """Its level, which depends on β too where the problem has centred X."""
+        fitted = row.slope * (self._X @ values[self._x.id].ravel()) + row.of_y * self._y
+        return float(np.mean(Evaluator(values)(row.node).ravel() - fitted))
+
+    def has_level(self, values: Values) -> bool:
+        if self.has_other_variables or not self.extend_to_new_rows:
+            return True
+        row = self._rows[0]
+        return abs(self._intercept(row, values) / row.slope) > _EXACT * np.abs(self._y).max()
+
+    @property
+    def has_residuals(self) -> bool:
+        """Whether the loss is written in predictions less y."""
+        row = self._rows[0]
+        return row.of_y is None or bool(np.isclose(row.of_y / row.slope, -1))
 
     @property
     def loss_extends_to_new_rows(self) -> bool:
