@@ -5,7 +5,10 @@ from oracle import NEEDS_SCIP, quietly
 
 BATCH = 50
 # Beyond the slice: models that each show a different way to a false verdict.
-HARD_SEEDS = [2283, 3230, 3469, 4077, 4580, 101029, 101068, 101468, 105233, 203367, 203536, 215978]
+HARD_SEEDS = [
+    2283, 3230, 3469, 4077, 4580, 101029, 101068, 101468, 105233, 203367, 203536, 215978, 302591,
+    305448, 308115, 309109,
+]  # fmt: skip
 
 
 def false_verdicts(seeds):

@@ -19,6 +19,7 @@ from cvxsimplex.solvers.model_step import ModelStep
 from cvxsimplex.solvers.projectors import Projector
 from cvxsimplex.solvers.row_sizes import stiffness
 
+_MOST_UNFINISHED = 20  # rounds of the augmented Lagrangian that run out of steps
 _FEASIBLE = 1e-10  # a violation this small, as a distance relative to the total, is none
 
 
@@ -134,6 +135,7 @@ class GradientStep(ModelStep):
         self._find_feasible()
         fallback, weight, before = self._x, 20 * self.scale / self.model.domain.total**2, np.inf
         slack = 1e-3 if not np.ndim(self._conditions[0].multiplier) else 0.0
+        n_unfinished = 0
         for _ in range(200):
 
             def lagrangian(x: Array, weight: float = weight) -> tuple[float, Array]:
@@ -144,7 +146,12 @@ class GradientStep(ModelStep):
             violation = self._update_multipliers(weight)
             if violation <= _FEASIBLE and converged and slack <= self.options.tol:
                 return OPTIMAL
-            if self.options.expired or weight > 1e12 * self.scale:
+            n_unfinished += not converged
+            if (
+                self.options.expired
+                or weight > 1e12 * self.scale
+                or n_unfinished > _MOST_UNFINISHED
+            ):
                 break
             if violation > before / 3 and violation > _FEASIBLE:
                 weight *= 3

@@ -26,6 +26,7 @@ _FAILED = (cp.SOLVER_ERROR, "UNKNOWN")
 _SMALL_CONE = 8  # up to this side, qdldl is measured faster than Clarabel's own choice
 _BRIEF = 100_000  # stored entries, up to which a solver's call is over before Ctrl-C is missed
 _INTEGER_COSTS = 2.0**10  # so that HiGHS's tolerance hides no difference between like costs
+_SCIPY_CUTOFF = 1e-6  # SciPy drops branches that promise less, and has no option for that
 _OWN_WAITING = ("HIGHS", "SCIP")  # ours has its own thread, and SCIP holds the GIL
 
 
@@ -220,7 +221,7 @@ def _lower_bound(name: str, data: dict[str, Any], raw: Any, solution: cx.Solutio
         return program.lower_bound(solution, getattr(raw, "more_q", 0.0))
     if name == "HIGHS":
         return raw["info"].mip_dual_bound + program.offset
-    return raw["mip_dual_bound"] + program.offset if name == "SCIPY" else None
+    return raw["mip_dual_bound"] - _SCIPY_CUTOFF + program.offset if name == "SCIPY" else None
 
 
 def _inverted(solution: cx.Solution, chain: Any, inverse: list[Any]) -> cx.Solution:

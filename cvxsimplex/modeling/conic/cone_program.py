@@ -40,7 +40,7 @@ class ConeProgram:
         For any z in the dual cone, the minimum is at least −½ xᵀPx − b · z + r · x*.
         """
         duals = [(solution.dual_vars or {}).get(own.id) for own in self.source.constraints]
-        if any(dual is None for dual in duals):
+        if not solution.primal_vars or any(dual is None for dual in duals):
             return None
         x = np.ravel(next(iter(solution.primal_vars.values())))
         z = np.concatenate([np.empty(0), *map(np.ravel, duals)])

@@ -11,6 +11,7 @@ from cvxsimplex.modeling.conic.second_opinion import Attempts, is_visible, secon
 
 _MAX_ROUNDS = 3
 _FAR_OUT = 1e-3  # of a constraint's scale; any feasible point is better than that
+_ROUGH_GAP = 1e-2
 _LOOSE_GAP = 1e-4  # of the objective's scale; past this a solver's residuals prove nothing
 
 
@@ -54,6 +55,9 @@ def solve_accurately(
     unscaled = None
     if (best.doubt or is_unproved and (is_loose or was_rescaled)) and not is_final():
         unscaled = attempts.as_written(best.outcome.point)
+        # A branching solver's gap, or that of a tiny objective, rests on absolute tolerances.
+        if isinstance(unscaled, Verdict) and (not is_seen or statement.space.is_integer.any()):
+            unscaled = check.judge(replace(unscaled.outcome, bound=None))
         best = _better(best, unscaled, check)
     if best.violation is not None and feasible is not None and best.violation.share > _FAR_OUT:
         best = feasible
@@ -70,6 +74,8 @@ def solve_accurately(
 
 def _agrees(other: Verdict, best: Verdict) -> bool:
     is_sound = other.outcome.status == OPTIMAL and not other.doubt
+    if (bound := other.outcome.bound) is not None:  # or else the solver had another point in mind
+        is_sound &= other.inspection.is_negligible(other.outcome.value - bound, _ROUGH_GAP)
     return is_sound and not best.inspection.is_contradiction(
         other.outcome.value - best.outcome.value
     )
