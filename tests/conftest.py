@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -6,6 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+# A job in the background inherits an ignored Ctrl-C, under which the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
