@@ -11,7 +11,7 @@ from cvxsimplex.modeling.conic.second_opinion import Attempts, is_visible, secon
 
 _MAX_ROUNDS = 3
 _FAR_OUT = 1e-3  # of a constraint's scale; any feasible point is better than that
-_ROUGH_GAP = 1e-2
+_ROUGH_GAP = 0.1  # an exact penalty of weight 1e9 leaves a few percent
 _LOOSE_GAP = 1e-4  # of the objective's scale; past this a solver's residuals prove nothing
 
 
