@@ -380,3 +380,12 @@ def test_the_solution_lies_in_the_objectives_domain():
     objective = cp.sum(cp.multiply(costs, plan)) - 0.01 * cp.sum(cp.entr(plan))
     problem = minimise(objective, [cp.sum(plan, axis=0) == 0.2, cp.sum(plan, axis=1) == 0.25])
     assert cs.solve(problem).value == pytest.approx(objective.value)
+
+
+def test_an_intercept_of_a_billion_beside_a_simplex():
+    rng, x, level = np.random.default_rng(7), cp.Variable(8), cp.Variable()
+    X = rng.normal(size=(40, 8))
+    y = X[:, :3] @ [0.5, 0.3, 0.2] + 0.1 * rng.normal(size=40)
+    expected = clarabel(cp.norm1(X @ x + level - y), [cs.Simplex(x)])
+    result = cs.solve(minimise(cp.norm1(X @ x + level - y - 1e9), [cs.Simplex(x)]))
+    assert [result.value, result.bound] == pytest.approx([expected] * 2, rel=2e-5)

@@ -118,7 +118,7 @@ class Router:
             # Near a true zero, a gain only comes from bending a constraint within its tolerance.
             value, bound = new.outcome.value, new.outcome.bound
             is_resolved = bound is not None and value - bound <= _RESOLVED * abs(value)
-            is_better = is_resolved and gain > 0 and not new.inspection.is_rounding(gain)
+            is_better = is_resolved and gain > 0 and not new.inspection.is_rounding(value)
         if is_better and new.outcome.status == OPTIMAL and not new.doubt:
             return new
         self.route = earlier
