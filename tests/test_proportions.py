@@ -302,3 +302,10 @@ def test_a_column_has_one_fit_alone_or_in_a_matrix(penalty):
     alone = [cs.simplex_lstsq(X, y, penalty=penalty, max_nonzeros=3) for y in Y.T]
     together = cs.simplex_lstsq(X, Y, penalty=penalty, max_nonzeros=3)
     np.testing.assert_allclose(together.T, alone, atol=1e-9)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_copies_of_samples_do_not_narrow_a_density(d):
+    samples, fresh = np.split(np.random.default_rng(d).standard_normal((3150, d)), [150])
+    once, copied = (MixtureDensity().fit(np.repeat(samples, n, axis=0)) for n in (1, 5))
+    assert copied.score(fresh) == pytest.approx(once.score(fresh), abs=1e-6)

@@ -301,3 +301,29 @@ def test_what_was_not_measured_is_not_invented():
     np.testing.assert_allclose(
         from_counts({"Z": {0: 500, 1: 500}}).state_, np.eye(2) / 2, atol=1e-6
     )
+
+
+def counts_with_one_seed(state, shots, seed):
+    """Every basis sorts the same uniform numbers into its outcomes, as Qiskit Aer does."""
+    uniforms, counts = np.random.default_rng(seed).random(shots), {}
+    for basis in product("XYZ", repeat=len(state).bit_length() - 1):
+        frame = reduce(np.kron, (np.linalg.eigh(PAULIS[letter])[1][:, ::-1] for letter in basis))
+        ends = np.cumsum(np.diag(frame.conj().T @ state @ frame).real.clip(0))
+        outcomes = np.searchsorted(ends / ends[-1], uniforms)
+        counts["".join(basis)] = as_dictionary(np.bincount(outcomes, minlength=len(state)))
+    return counts
+
+
+def test_one_seed_for_all_bases_does_not_pass_for_a_mixed_state():
+    infidelities = []
+    for seed in range(6):
+        state = measured_state(seed, 4, 1, 1, 0.0)[0]
+        fit = from_counts(counts_with_one_seed(state, 1000, seed))
+        infidelities.append(1 - fit.fidelity(state))
+    assert np.mean(infidelities) < 0.002  # the likeliest state has about 0.01
+
+
+def test_one_seed_for_all_bases_does_not_hide_noise():
+    ghz, state = noisy_ghz(3, 0.95)
+    fits = [from_counts(counts_with_one_seed(state, 2000, seed)) for seed in range(12)]
+    assert np.mean([1 - fit.fidelity(ghz) for fit in fits]) == pytest.approx(0.05, rel=0.2)

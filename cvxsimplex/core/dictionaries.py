@@ -11,6 +11,8 @@ from cvxsimplex.core.inputs import Array
 _MAX_NEIGHBOURS = 4000  # of the samples, from which widths are measured
 _CORRELATED = 0.6  # the least eigenvalue of the correlations, under which whitening is worth a try
 _SINGULAR = 1e-8
+_MIN_GAPS = 30  # between a feature's values, to tell whether they lie on a grid
+_UNEVEN = 0.3  # the lowest decile of gaps over their median: 1 on a grid, 0.15 or less off one
 
 Maker = Callable[[Array], tuple[Any, Array]]  # from samples to components and their width numbers
 
@@ -26,6 +28,22 @@ def resolution(samples: Array) -> tuple[Array, Array]:
         if 1 < (values := np.unique(column)).size < 0.8 * len(samples):
             steps[feature] = np.median(np.diff(values))
     return core, steps
+
+
+def merged_copies(samples: Array, weights: Array) -> tuple[Array, Array]:
+    """Each distinct sample once, with its copies' weight; unless rounding explains the ties.
+
+    Copies, as from a bootstrap or a join, would be held out and trained on at the same time.
+    """
+    distinct, places = np.unique(samples, axis=0, return_inverse=True)
+    if len(distinct) == len(samples) or not any(map(_is_continuous, distinct.T)):
+        return samples, weights
+    return distinct, np.bincount(places.ravel(), weights)
+
+
+def _is_continuous(feature: Array) -> bool:
+    gaps = np.diff(np.unique(feature))
+    return gaps.size >= _MIN_GAPS and np.quantile(gaps, 0.1) < _UNEVEN * np.median(gaps)
 
 
 def from_data(samples: Array, n_centers: int, n_scales: int) -> tuple[Gaussians, Array]:

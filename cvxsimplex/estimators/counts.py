@@ -22,6 +22,7 @@ class Counts:
 
     bases: BasisOperator
     table: Array
+    is_corrected: bool = False  # for a seed that all the bases shared
 
     @classmethod
     def read(cls, counts: Any, reverse_bases: bool = False) -> "Counts":

@@ -95,6 +95,8 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         everything, all_shares = X[weights > 0], weights[weights > 0] / weights.sum()
         if len(everything) < 2:
             raise ValueError("sample_weight leaves 1 sample; a density needs at least two.")
+        if self.cv is None:
+            everything, all_shares = dictionaries.merged_copies(everything, all_shares)
         rows, splits = self._selecting_rows(everything, weights > 0)
         X, shares = everything[rows], all_shares[rows] / all_shares[rows].sum()
         em = self._em_mixture(X, shares)

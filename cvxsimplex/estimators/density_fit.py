@@ -17,6 +17,8 @@ from cvxsimplex.solvers.native import NativeSolver
 
 THRESHOLDS = (0.0, 0.003, 0.01, 0.02, 0.04, 0.08)  # weights under these are dropped before a refit
 _BLENDS = np.array([1.0, 0.0, 0.8, 0.6, 0.4, 0.2])  # shares of the EM mixture, the simplest first
+_FLOOR_DEPTH = 8.0  # nats under the median, beside log n + d, past which a sample is a stray
+_STANDARD_ERRORS = 0.5  # within which the simpler of two fits is taken
 _ROUGH = 1e-3  # a tolerance well under the held-out noise
 
 
@@ -83,7 +85,7 @@ class HeldOut:
             fits.append(fitter.fit(levels <= level, fits[-1]))
         cuts = [fitter.thresholded(fit, cut) for fit in fits for cut in THRESHOLDS]
         logs = np.array([log_mixture(dictionary, weights, test) for weights in cuts])
-        floors = np.median(logs, axis=1) - 8 - np.log(len(train)) - X.shape[1]
+        floors = np.median(logs, axis=1) - _FLOOR_DEPTH - np.log(len(train)) - X.shape[1]
         losses = np.array(list(map(fitter.losses, cuts, logs, floors)))
         em_logs = np.full(len(test), -np.inf)
         if em is not None:
@@ -115,9 +117,9 @@ class HeldOut:
         return float(_BLENDS[self._nearly_best(-np.maximum(logs, self.floors))[0]])
 
     def _nearly_best(self, losses: Array) -> Array:
-        """The rows within half a standard error of the least mean."""
+        """The rows whose mean is not clearly above the least."""
         shares = self.shares / self.shares.sum()
         differences = losses - losses[(losses @ shares).argmin()]
         means = differences @ shares
         errors = np.sqrt((differences - means[:, None]) ** 2 @ shares**2)
-        return np.flatnonzero(means <= errors / 2)
+        return np.flatnonzero(means <= _STANDARD_ERRORS * errors)

@@ -1,6 +1,7 @@
 """From counts or expectations to one state."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import fdtri
@@ -14,6 +15,7 @@ from cvxsimplex.estimators.state_likelihood import (
     FLOOR_LEVEL,
     FLOOR_PRICE,
     REFUTED,
+    SharedSeed,
     by_likelihood,
     likeliest,
 )
@@ -29,10 +31,15 @@ _ROUGH = Options(tol=1e-5)  # an error far below the noise is not worth the time
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
+    data: Data  # as it was fitted
     state: Array
     n_fitted: float  # free parameters
     sigma: float | None
     path: Path | None = None
+
+    @cached_property
+    def p_value(self) -> float | None:
+        return self.data.p_value(self.state, self.n_fitted)
 
 
 def estimate(recipe: Recipe, data: Data) -> Estimate:
@@ -41,17 +48,20 @@ def estimate(recipe: Recipe, data: Data) -> Estimate:
     if recipe.method == "mle":
         assert isinstance(data, Counts)
         state = likeliest(data, recipe.max_size)
-        return Estimate(state, _freedom(problem, state), recipe.sigma)
+        return Estimate(data, state, _freedom(problem, state), recipe.sigma)
     is_default = recipe.method == "auto" and recipe.refit and recipe.values is None
     problem = replace(problem, options=_ROUGH) if recipe.method == "auto" else problem
     if is_default and isinstance(data, Counts):
-        state, n_fitted, path = by_likelihood(data, problem, recipe.max_size)
-        return Estimate(state, n_fitted, recipe.sigma, path)
+        try:
+            state, n_fitted, path = by_likelihood(data, problem, recipe.max_size)
+        except SharedSeed as found:
+            return estimate(recipe, found.corrected)
+        return Estimate(data, state, n_fitted, recipe.sigma, path)
     choice = recipe.fit(problem)
     state, n_fitted = choice.solution, _freedom(problem, choice.solution)
     if is_default and isinstance(data, Expectations) and recipe.max_size is None:
         state, n_fitted = _scrutinised(data, problem, state)
-    return Estimate(state, n_fitted, choice.sigma, choice.path)
+    return Estimate(data, state, n_fitted, choice.sigma, choice.path)
 
 
 def _least_squares(data: Data) -> tuple[TraceRegression, float | None]:

@@ -22,6 +22,7 @@ from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.result import OPTIMAL, Outcome
 from cvxsimplex.estimators import goodness
 from cvxsimplex.estimators.counts import Counts
+from cvxsimplex.estimators.shared_seed import without_shared_error
 from cvxsimplex.solvers import methods
 from cvxsimplex.solvers.floored_rank import Floored, FlooredFitter, leading_factor
 from cvxsimplex.solvers.native import NativeSolver
@@ -51,13 +52,24 @@ def least_deviance(data: Counts) -> float:
 def by_likelihood(
     data: Counts, problem: TraceRegression, max_rank: int | None
 ) -> tuple[Array, float, Path]:
-    """The state, its number of free parameters, and the candidates by rank."""
+    """The state, its number of free parameters, and the candidates by rank.
+
+    Raises:
+        SharedSeed: With the counts to use in place of these.
+    """
     search = _Search(data, problem)
     if max_rank is not None:
         state = search.within(max_rank)
     else:
         state = search.best() if data.are_whole else likeliest(data)
     return state, search.n_fitted or search.freedom(state), search.path(state)
+
+
+class SharedSeed(Exception):
+    """A candidate shows that all the bases were simulated with one seed."""
+
+    def __init__(self, corrected: Counts) -> None:
+        self.corrected = corrected
 
 
 class _Search:
@@ -86,6 +98,7 @@ class _Search:
         best = self._at_rank(self._problem.erm, 1)
         if not best.floor and self._fits_expectations(best) and self._passes_test(best):
             return self._taken(best)  # nothing points to a mixed state, so the rest is spared
+        self._require_independent_shots(best)
         full = likeliest(self._data)
         self._tried.append(full)
         weights = np.append(self._domain.spectrum(full), 0.0)
@@ -94,6 +107,8 @@ class _Search:
                 if self._problem.price(rank) > self._cost(best) - self._statistic(full):
                     break
                 best = min(best, self._at_rank(full, rank), key=self._cost)
+        if best.rank > 1:
+            self._require_independent_shots(best)
         is_apart = weights[best.rank - 1] > _GAP * weights[best.rank]
         is_noise = best.floor and self._is_very_mixed(
             full
@@ -106,6 +121,10 @@ class _Search:
         ):
             return self._taken(best)
         return self._shrunk(full)
+
+    def _require_independent_shots(self, fit: Floored) -> None:
+        if (corrected := without_shared_error(self._data, fit.state)) is not None:
+            raise SharedSeed(corrected)
 
     def _stands_against(self, full: Array, fit: Floored) -> bool:
         gain, n_fitted = fit.statistic - self._statistic(full), self._parameters(fit)

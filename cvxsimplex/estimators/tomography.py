@@ -41,7 +41,8 @@ class StateTomography(BaseEstimator):
     From counts, the default compares the likeliest states of low rank, each with and without a
     floor of white noise, by −2 log-likelihood plus 2 · free parameters + 6 r m^(1/3) for the rank
     r of an m × m state. The best one is kept unless the likeliest of all states, or the counts
-    themselves, refute it.
+    themselves, refute it. Where a simulator gave every basis one seed, the error that the bases
+    then share is first taken out of the counts.
 
     From expectations, the risk is R(B) = ‖y − tr(PᵢB)‖² / n, a rank has the same price in units
     of σ² / n, and the choice is tested for a floor in the same way.
@@ -116,7 +117,7 @@ class StateTomography(BaseEstimator):
         recipe, is_reversed = recipe_of(self, _METHODS, "max_rank"), basis_order != bit_order
         data = Counts.read(counts, is_reversed)
         found = estimate(recipe, data)
-        if (data.p_value(found.state, found.n_fitted) or 0.0) < _MISFIT and len(data.table) > 2:
+        if (found.p_value or 0.0) < _MISFIT and len(data.table) > 2:
             _require_order(data, Counts.read(counts, not is_reversed), basis_order)
         return self._adopt(recipe, data, found)
 
@@ -125,7 +126,7 @@ class StateTomography(BaseEstimator):
         eigenvalues = SpectraplexDomain(len(self.state_)).spectrum(self.state_)
         self.rank_ = int(np.count_nonzero(eigenvalues))
         self.purity_ = float(eigenvalues @ eigenvalues)
-        self.p_value_ = data.p_value(found.state, found.n_fitted)
+        self.p_value_ = found.p_value
         self._recipe, self._data, self._estimate = recipe, data, found
         if self.p_value_ is not None and self.p_value_ < _MISFIT:
             cause = "The state may have drifted, or the measurements may be faulty or mislabelled."

@@ -13,20 +13,16 @@ from cvxsimplex.core.result import Selection
 from cvxsimplex.solvers import selection
 from cvxsimplex.solvers.regression import Regression
 
-
-@dataclass(frozen=True)
-class Bars:
-    """`benchmarks/tune_regression.py` derives these. A larger choice is itself more evidence."""
-
-    least_margin: float = 5.0  # of every weight; or else both of the following
-    lower_margin: float = 2.0  # three quarters of the weights have 1 + this / size
-    cp_deviations: float = 10.0  # Mallows' Cp favours the choice by ½ + this / size deviations
-
-
+# benchmarks/tune.py derives these. A larger choice is itself more evidence.
+_LEAST_MARGIN = 5.0  # of every weight; or else both of the following
+_LOWER_MARGIN = 2.0  # three quarters of the weights have 1 + this / size
+_CP_DEVIATIONS = 10.0  # Mallows' Cp favours the choice by ½ + this / size deviations
 _MOST_DEVIATIONS = 3.5  # of χ², by which the choice may fit worse than the minimiser
 _MOST_SHARE = 1 / 3  # of the rows; past this size the residuals say too little of the noise
 _FEW_ROWS = 4  # margins shrink by 1 + this / spare rows, as the tails of t grow over the normal's
 _BLIND_MARGIN = 2.0  # for those three quarters, where the minimiser cannot give σ
+_EIGENVALUE_GAP = 2.0  # the least ratio of two eigenvalues between which a rank may end
+_CP_FACTOR = 2.3  # Mallows' 2, with some room for the criterion's own noise
 
 
 @dataclass(frozen=True)
@@ -59,15 +55,15 @@ class Evidence:
             is_estimated and np.isnan(selection.first_sigma(problem)),
         )
 
-    def clears(self, bars: Bars) -> bool:
+    def is_clear(self) -> bool:
         deviation = np.sqrt(2 * self.saved)
         fits = self.lost <= self.saved + _MOST_DEVIATIONS * deviation + 2
-        if self.margins.min() >= bars.least_margin and fits:
+        if self.margins.min() >= _LEAST_MARGIN and fits:
             return self.has_rows_to_spare
         size = self.margins.size
-        needed = max(1 + bars.lower_margin / size, _BLIND_MARGIN * self.is_blind)
+        needed = max(1 + _LOWER_MARGIN / size, _BLIND_MARGIN * self.is_blind)
         is_mostly_clear = np.quantile(self.margins, 0.25, method="lower") >= needed
-        wins_on_cp = 2 * self.saved - self.lost >= (0.5 + bars.cp_deviations / size) * deviation > 0
+        wins_on_cp = 2 * self.saved - self.lost >= (0.5 + _CP_DEVIATIONS / size) * deviation > 0
         return bool(is_mostly_clear and wins_on_cp and self.has_rows_to_spare)
 
 
@@ -76,10 +72,10 @@ def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -
     if not choice.sigma or risk <= problem.rounding:
         return True
     if problem.refit_keeps_frame:
-        return Evidence.of(problem, choice, is_estimated).clears(Bars())
+        return Evidence.of(problem, choice, is_estimated).is_clear()
     weights = np.append(problem.domain.spectrum(problem.erm), 0.0)
-    if weights[size - 1] < 2 * weights[size]:
+    if weights[size - 1] < _EIGENVALUE_GAP * weights[size]:
         return False  # the cut runs through the eigenvalues of a mixed state
     saved = max(problem.freedom(problem.erm) - problem.domain.freedom(size), 0.0)
     lost = (risk - problem.risk.value(problem.erm)) * problem.n / choice.sigma**2
-    return bool(lost <= 2.3 * saved + 1e-6)  # Mallows' Cp, with some room for its own noise
+    return bool(lost <= _CP_FACTOR * saved + 1e-6)

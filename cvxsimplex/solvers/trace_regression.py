@@ -16,6 +16,8 @@ from cvxsimplex.core.quadratic import mean_squares
 from cvxsimplex.solvers.hard_thresholding import hard_threshold
 from cvxsimplex.solvers.regression import Regression
 
+_EDGE_PRICE = 6.0  # times m^(1/3), by which the largest noise eigenvalue's gain fluctuates
+
 
 @dataclass(frozen=True, eq=False)
 class TraceRegression(Regression):
@@ -63,7 +65,7 @@ class TraceRegression(Regression):
 
     def price(self, size: int) -> float:
         """A rank fitted to noise gains twice its free parameters, give or take m^(1/3)."""
-        return 2 * self.domain.freedom(size) + 6 * size * self.domain.dim ** (1 / 3)
+        return 2 * self.domain.freedom(size) + _EDGE_PRICE * size * self.domain.dim ** (1 / 3)
 
     def freedom(self, point: Array) -> float:
         """Turns out of the range count less, the harder the cone's boundary holds them."""
