@@ -135,3 +135,18 @@ def against_qiskit(rng):
             f"the Frobenius error of Qiskit's best fitter (target 1×); 95% intervals cover in "
             f"{np.mean(covered):.0%} (target 90%)"
         )
+
+
+@benchmark
+def against_qiskit_on_more_qubits(rng):
+    ratios = {}
+    for name, source in SOURCES.items():
+        errors = []
+        for n_qubits in [4] * 6 + [5] * 2:
+            counts, truth, _ = source(rng, n_qubits)
+            states = fitted(counts).state_, *by_qiskit(counts)
+            errors.append([np.linalg.norm(state - truth) for state in states])
+        ours, *theirs = np.mean(errors, axis=0)
+        ratios[name] = ours / min(theirs)
+    listed = "; ".join(f"{name}, {ratio:.2f}×" for name, ratio in ratios.items())
+    yield f"The same error on 8 trials of 4 and 5 qubits (target 1×): {listed}"

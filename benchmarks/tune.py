@@ -49,7 +49,7 @@ class Trial:
 def regression(rng):
     sizes = [(10, 20), (15, 40), (20, 8), (30, 80), (40, 20), (50, 150), (80, 40), (150, 15)]
     families = random_families(130, rng, sizes, [0.01, 0.03, 0.1, 0.3, 1.0])
-    trials = [[regression_trial(*family.draw(rng)) for _ in range(40)] for family in families]
+    trials = [[regression_trial(*family.draw(rng)) for _ in range(100)] for family in families]
     return [*trials, [paper_trial(rng) for _ in range(200)]]
 
 
@@ -67,8 +67,8 @@ def regression_trial(X, y, excess_risk, rival=None):
 def paper_trial(rng):
     """Experiment S1.2, where the rival is the oracle that knows the support."""
     X, y, truth = paper_regression(rng)
-    oracle = np.sum((cs.simplex_lstsq(X[:, truth > 0], y) - truth[truth > 0]) ** 2)
-    return regression_trial(X, y, lambda found: np.sum((found - truth) ** 2), oracle)
+    oracle = np.linalg.norm(cs.simplex_lstsq(X[:, truth > 0], y) - truth[truth > 0])
+    return regression_trial(X, y, lambda found: np.linalg.norm(found - truth), oracle)
 
 
 def decaying_state(rng, dim, ratio):
@@ -182,7 +182,7 @@ GRIDS = {
     ],
     counts: [
         (state_likelihood, "_GAP", [1.3, 2, 4]),
-        (state_likelihood, "_DEVIATIONS", [1.5, 2.5, 4]),
+        (state_likelihood, "_DEVIATIONS", [0.5, 1.5, 2.5, 4]),
         (state_likelihood, "_LOW_PURITY", [1.5, 2.4, 4]),
         (trace_regression, "_EDGE_PRICE", [2, 6, 12]),
         (shared_seed, "MAX_VON_NEUMANN_RATIO", [0.15, 0.35, 0.7]),

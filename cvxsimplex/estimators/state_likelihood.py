@@ -32,7 +32,7 @@ FLOOR_LEVEL = 0.01  # two-sided, so half of it is the chance of a floor under a 
 FLOOR_PRICE = float(chdtri(1, FLOOR_LEVEL))
 REFUTED = 0.01  # the p-value under which a simple state gives way to the best of all states
 _GAP = 2.0  # the least ratio of two eigenvalues between which a rank may end
-_DEVIATIONS = 2.5  # of χ², up to which a gain is put down to chance
+_DEVIATIONS = 1.5  # of χ², up to which a gain is put down to chance
 _LOW_PURITY = 2.4  # times that of I / m; a state drawn uniformly has 2
 _NOMINAL_SHOTS = 1e7  # for frequencies; it sets only how far a descent goes
 
