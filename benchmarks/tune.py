@@ -22,18 +22,17 @@ from regression_families import random_families
 from tomography import draw_counts, random_state
 
 import cvxsimplex as cs
-from cvxsimplex.core import dictionaries
-from cvxsimplex.estimators import (
-    MixtureDensity,
-    StateTomography,
-    density_fit,
-    shared_seed,
-    state_likelihood,
-)
-from cvxsimplex.estimators.counts import Counts
-from cvxsimplex.solvers import evidence, gaussian_em, trace_regression
-from cvxsimplex.solvers.fitting import Recipe
-from cvxsimplex.solvers.regression import Regression
+from cvxsimplex.estimators import MixtureDensity, StateTomography
+from cvxsimplex.statistics.density import dictionaries
+from cvxsimplex.statistics.density import em as gaussian_em
+from cvxsimplex.statistics.density import held_out as density_fit
+from cvxsimplex.statistics.regression import evidence
+from cvxsimplex.statistics.regression import trace as trace_regression
+from cvxsimplex.statistics.regression.fitting import FitSettings
+from cvxsimplex.statistics.regression.problem import Regression
+from cvxsimplex.statistics.tomography import likelihood as state_likelihood
+from cvxsimplex.statistics.tomography import shared_seed
+from cvxsimplex.statistics.tomography.counts import Counts
 
 CLEARLY_BETTER = 0.02  # in the score
 
@@ -55,7 +54,7 @@ def regression(rng):
 
 def regression_trial(X, y, excess_risk, rival=None):
     problem = Regression.of(X, y)
-    choice = Recipe().choose(problem)
+    choice = FitSettings().choose(problem)
     sparse, plain = excess_risk(choice.solution), excess_risk(problem.erm)
 
     def risk():

@@ -1,20 +1,25 @@
 """Sparse weights that sum to one, and low-rank matrices of trace one, in CVXPY."""
 
-from cvxsimplex.arrays import mixed_norm_bounds, mixture_weights, simplex_lstsq
-from cvxsimplex.core.domains import project_simplex, project_spectraplex
+from cvxsimplex.api.arrays import (
+    mixed_norm_bounds,
+    mixture_weights,
+    project_simplex,
+    project_spectraplex,
+    simplex_lstsq,
+)
+from cvxsimplex.api.path import path
+from cvxsimplex.api.select import cross_validate, select
+from cvxsimplex.api.solve import solve
 from cvxsimplex.core.errors import LimitWarning, ModelWarning
-from cvxsimplex.core.mixed_norm import OneSparseDictionary
-from cvxsimplex.core.path import Path
-from cvxsimplex.core.result import Result, Selection
-from cvxsimplex.modeling.atoms import inv_l2, inv_linf, neg_l2, weighted_l1
-from cvxsimplex.modeling.dantzig_set import DantzigSet
-from cvxsimplex.modeling.measurements import pauli_expectations, quadratic_measurements
-from cvxsimplex.modeling.mixed.atom import mixed_norm
-from cvxsimplex.modeling.path import path
-from cvxsimplex.modeling.sets import Simplex, Spectraplex
-from cvxsimplex.modeling.size_sets import Cardinality, Rank
-from cvxsimplex.modeling.solve import solve
-from cvxsimplex.selecting.choose import cross_validate, select
+from cvxsimplex.language.atoms import inv_l2, inv_linf, neg_l2, weighted_l1
+from cvxsimplex.language.dantzig_set import DantzigSet
+from cvxsimplex.language.dictionary import OneSparseDictionary
+from cvxsimplex.language.measurements import pauli_expectations, quadratic_measurements
+from cvxsimplex.language.mixed_norm import mixed_norm
+from cvxsimplex.language.sets import Simplex, Spectraplex
+from cvxsimplex.language.size_sets import Cardinality, Rank
+from cvxsimplex.results.path import Path
+from cvxsimplex.results.result import Result, Selection
 
 __all__ = [
     "Cardinality",

@@ -5,12 +5,14 @@ import subprocess
 import sys
 import textwrap
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, product
 
 import cvxpy as cp
 import numpy as np
 from hypothesis import strategies as st
 from scipy.optimize import nnls
+
+import cvxsimplex as cs
 
 A = np.array([0.5, 0.3, 0.1])
 ROUTES = [None, "CLARABEL", "SCS"]
@@ -109,3 +111,27 @@ def in_new_process(code, **environment):
     """What a script prints. One that hangs fails the test."""
     command, env = [sys.executable, "-c", textwrap.dedent(code)], {**os.environ, **environment}
     return subprocess.check_output(command, env=env, text=True, timeout=120).strip()
+
+
+def counts_of(state, shots, seed=0):
+    rng, n_qubits, counts = np.random.default_rng(seed), len(state).bit_length() - 1, {}
+    for basis in product("XYZ", repeat=n_qubits):
+        frame = reduce(np.kron, (np.linalg.eigh(PAULIS[letter])[1][:, ::-1] for letter in basis))
+        chances = np.diag(frame.conj().T @ state @ frame).real.clip(0)
+        drawn = rng.multinomial(shots or rng.integers(300, 3000), chances / chances.sum())
+        counts["".join(basis)] = as_dictionary(drawn)
+    return counts
+
+
+def as_dictionary(row):
+    return {format(k, f"0{len(row).bit_length() - 1}b"): count for k, count in enumerate(row)}
+
+
+def builder(loss=cp.sum_squares, intercept=False, limits=lambda x: [], extra=lambda x: 0):
+    def build(X, y):
+        x, lam = cp.Variable(10, name="weights"), cp.Parameter(nonneg=True)
+        residual = X @ x - y + (cp.Variable(name="level") if intercept else 0)
+        objective = loss(residual) / len(y) + extra(x) + lam * cs.neg_l2(x)
+        return minimise(objective, [cs.Simplex(x), *limits(x)]), lam
+
+    return build

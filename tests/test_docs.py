@@ -36,7 +36,7 @@ def promises():
 
 
 def quotes():
-    for module in (ROOT / "tests").glob("test_*.py"):
+    for module in (ROOT / "tests").rglob("test_*.py"):
         for node in ast.walk(ast.parse(module.read_text())):
             if isinstance(node, ast.Call) and ast.unparse(node.func) == "pytest.mark.promise":
                 yield from map(ast.literal_eval, node.args)

@@ -1,1 +1,1 @@
-"""Plain-array descriptions of problems and results. Nothing here imports CVXPY."""
+"""Problems as typed parts on plain arrays, and their solutions."""

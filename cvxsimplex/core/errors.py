@@ -4,7 +4,12 @@ import math
 import os
 import sys
 import warnings
-from typing import Any
+
+from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.solution import Duals, Multipliers
+from cvxsimplex.core.status import Status
+
+_ROUND_UP = 1e-6  # more than printing seven digits can take off
 
 
 class LimitWarning(UserWarning):
@@ -29,33 +34,55 @@ class NoSolution(Exception):
     """
 
     def __init__(
-        self, status: str, message: str = "", *, certificate: Any = None, is_proved: bool = False
+        self,
+        status: Status,
+        message: str = "",
+        *,
+        certificate: Multipliers | Duals | None = None,
+        is_proved: bool = False,
     ) -> None:
         super().__init__(status, message)
         self.status = status
         self.message = message
         self.certificate = certificate
         self.is_proved = is_proved
-        self.point: Any = None
-        self.value = -math.inf if status.startswith("unbounded") else math.inf
+        self.point: Array | None = None
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether the claim is of no minimum, as opposed to no point."""
+        return self.status in (Status.UNBOUNDED, Status.DIVERGED)
+
+    @property
+    def value(self) -> float:
+        return -math.inf if self.is_unbounded else math.inf
 
 
 class OutOfTime(NoSolution):
     """The time limit passed before there was a point to return."""
 
     def __init__(self) -> None:
-        super().__init__("user_limit", "Time ran out before a feasible point was found.")
+        super().__init__(Status.USER_LIMIT, "Time ran out before a feasible point was found.")
         self.args = ()
 
 
 class EmptyDantzigSet(NoSolution):
     """`least` is the least radius that is feasible, rounded up."""
 
-    def __init__(self, radius: float, least: float, **evidence: Any) -> None:
-        self.least = float(f"{least * (1 + 1e-6):.7g}")
-        message = f"The Dantzig set is empty at lam = {radius:.6g}; "
-        message += f"the least feasible lam is {self.least}."
-        super().__init__("infeasible", message, **evidence)
+    def __init__(
+        self,
+        radius: float,
+        least: float,
+        *,
+        certificate: Multipliers | Duals | None = None,
+        is_proved: bool = False,
+    ) -> None:
+        self.least = float(f"{least * (1 + _ROUND_UP):.7g}")
+        message = (
+            f"The Dantzig set is empty at lam = {radius:.6g}; "
+            f"the least feasible lam is {self.least}."
+        )
+        super().__init__(Status.INFEASIBLE, message, certificate=certificate, is_proved=is_proved)
         self.args = radius, least
 
 
@@ -66,7 +93,9 @@ class Declined(Exception):
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however deep in the package the cause is found."""
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)

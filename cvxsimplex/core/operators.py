@@ -7,12 +7,13 @@ from typing import Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, Matrix
+from cvxsimplex.core.arrays import Array, Indices, Matrix, hermitian_part
 from cvxsimplex.core.memory import require_memory
 
 _SMALL = 50_000  # entries, under which a whole product is cheaper than picking columns
 _SPARSE = 1 / 20  # the share of columns under which picking them pays
 _SPARSE_BY_COLUMNS = 1 / 4  # the same, where each column is contiguous
+_CONIC_BYTES_PER_ENTRY = 100  # of a dense matrix, through the copies that CVXPY makes of it
 
 
 class Operator(Protocol):
@@ -34,6 +35,7 @@ class Design:
     matrix: Matrix
 
     def forward(self, x: Array) -> Array:
+        """Where x is sparse, only the columns of its nonzeros are read."""
         matrix = self.matrix
         if matrix.size > _SMALL:
             (used,) = (x != 0).nonzero()
@@ -48,11 +50,20 @@ class Design:
     def explicit(self) -> Matrix:
         return self.matrix
 
+    def restrict(self, support: Indices) -> "Design":
+        return Design(self.matrix[:, support])
+
+    def with_rows_scaled(self, factors: Array) -> "Design":
+        if isinstance(self.matrix, np.ndarray):
+            return Design(factors[:, None] * self.matrix)
+        return Design(sp.csc_array(sp.diags_array(factors) @ self.matrix))
+
     @cached_property
     def squared_norms(self) -> Array:
-        if sp.issparse(self.matrix):
-            return self.matrix.multiply(self.matrix).sum(axis=0)
-        return np.einsum("ij,ij->j", self.matrix, self.matrix)
+        """Those of the columns."""
+        if isinstance(self.matrix, np.ndarray):
+            return np.einsum("ij,ij->j", self.matrix, self.matrix)
+        return self.matrix.multiply(self.matrix).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +93,12 @@ class RankOneOperator:
         return np.einsum("ij,ij->i", self.matrix @ x, self.matrix)
 
     def adjoint(self, r: Array) -> Array:
-        product = (self.matrix.T * r) @ self.matrix
-        return (product + product.T) / 2
+        return hermitian_part((self.matrix.T * r) @ self.matrix)
 
     def explicit(self) -> Matrix:
         n, d = self.matrix.shape
-        require_memory(
-            "The quadratic measurements as a matrix for a conic solver", 100.0 * n * d * d
-        )
+        what = "The quadratic measurements as a matrix for a conic solver"
+        require_memory(what, _CONIC_BYTES_PER_ENTRY * n * d * d)
         return (self.matrix[:, :, None] * self.matrix[:, None, :]).reshape(n, -1)
 
 
@@ -119,4 +128,4 @@ def hermitian_from(entries: Array, dim: int) -> Array:
     """The Hermitian part of the `dim` × `dim` matrix that has these `coordinates`."""
     entries = np.ascontiguousarray(entries)
     matrix = (entries if entries.size == dim * dim else entries.view(complex)).reshape(dim, dim)
-    return (matrix + matrix.conj().T) / 2
+    return hermitian_part(matrix)

@@ -1,69 +1,114 @@
-"""Concave penalties. CCCP needs only the value and the slope of each."""
+"""The terms of an objective beside its loss."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import final
 
 import numpy as np
-from scipy.special import entr
 
-from cvxsimplex.core.domains import inner
-from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.arrays import Array, Coefficients, Indices, inner, unit_vector
+from cvxsimplex.core.curves import Curve
+
+# Where a curve's derivative is infinite, the tangent this far inside (relatively) stands in. It is
+# so steep that no weight leaves zero, as none should.
+_TANGENT_MARGIN = 1e-32
 
 
-class Penalty(Protocol):
-    """A concave function, which lies under its tangent value(x) + ⟨slope(x), · − x⟩."""
-
+class Penalty(ABC):
+    @abstractmethod
     def value(self, x: Array) -> float: ...
 
-    def slope(self, x: Array) -> Array: ...
+
+class ConcavePenalty(Penalty):
+    """A concave function, which lies under its tangent value(x) + ⟨gradient(x), · − x⟩.
+
+    CCCP needs no more of it than that, so every convex solver accepts it.
+    """
+
+    @abstractmethod
+    def gradient(self, x: Array) -> Array: ...
 
 
+@final
 @dataclass(frozen=True, eq=False)
-class NegativeSquares:
-    """−Σ weight · |x|², with a nonnegative weight that is one number or one for each entry."""
+class NegativeSquares(ConcavePenalty):
+    """−Σ weight · |x|², for a nonnegative weight."""
 
-    weight: Any
+    weight: Coefficients
 
     def value(self, x: Array) -> float:
         return -inner(x, self.weight * x)
 
-    def slope(self, x: Array) -> Array:
+    def gradient(self, x: Array) -> Array:
         return (-2 * self.weight) * x
 
 
-Curve = tuple[Callable[..., Array], Callable[..., Array]]
-
-# Concave functions of a nonnegative u and a setting, each with its derivative.
-CURVES: dict[str, Curve] = {
-    "entr": (lambda u, _: entr(u), lambda u, _: -np.log(u) - 1),
-    "log": (lambda u, _: np.log(u), lambda u, _: 1 / u),
-    "power": (lambda u, q: u**q, lambda u, q: q * u ** (q - 1)),
-    "negative_power": (lambda u, q: -(u**q), lambda u, q: -q * u ** (q - 1)),
-    "minimum": (np.minimum, lambda u, cap: (u < cap) * 1.0),
-}
-
-
+@final
 @dataclass(frozen=True, eq=False)
-class Separable:
-    """Σ weight · curve(scale · x[places] + offset), for one of `CURVES`; all are nonnegative."""
+class Separable(ConcavePenalty):
+    """Σ weights · curve(slopes · x[places] + offsets). The weights' sign makes it concave."""
 
-    curve: str
-    places: Array
-    scale: Array
-    offset: Array
-    weight: Array
-    setting: Any = None
+    curve: Curve
+    places: Indices
+    slopes: Array
+    offsets: Array
+    weights: Array
 
     def value(self, x: Array) -> float:
-        return float(self.weight @ CURVES[self.curve][0](self._argument(x), self.setting))
+        return float(self.weights @ self.curve.value(self._argument(x)))
 
-    def slope(self, x: Array) -> Array:
-        # Where the slope is infinite, the tangent a hair inside the domain stands in.
-        argument = self._argument(x)
-        inside = np.maximum(argument, 1e-32 * (argument.max() or 1.0))
-        slopes = self.weight * self.scale * CURVES[self.curve][1](inside, self.setting)
-        return np.bincount(self.places, slopes, x.size)
+    def gradient(self, x: Array) -> Array:
+        derivatives = self.curve.finite_derivative(self._argument(x), _TANGENT_MARGIN)
+        return np.bincount(self.places, self.weights * self.slopes * derivatives, x.size)
 
     def _argument(self, x: Array) -> Array:
-        return self.scale * np.maximum(x[self.places], 0.0) + self.offset
+        return self.slopes * np.maximum(x[self.places], 0.0) + self.offsets
+
+
+@final
+@dataclass(frozen=True)
+class InverseSquares(Penalty):
+    """weight / ‖x‖², which is neither convex nor concave."""
+
+    weight: float
+
+    def value(self, x: Array) -> float:
+        return self.weight / inner(x, x)
+
+    def gradient(self, x: Array) -> Array:
+        return -2 * self.weight * x / inner(x, x) ** 2
+
+    def denominator(self, x: Array) -> tuple[float, Array]:
+        return inner(x, x), 2 * x
+
+
+@final
+@dataclass(frozen=True)
+class LargestEntry(Penalty):
+    """inverse_weight / max(x) − weight · max(x), for nonnegative weights."""
+
+    inverse_weight: float
+    weight: float = 0.0
+
+    def value(self, x: Array) -> float:
+        return float(self.inverse_weight / x.max() - self.weight * x.max())
+
+    def gradient(self, x: Array) -> Array:
+        derivative = -self.inverse_weight / x.max() ** 2 - self.weight
+        return derivative * unit_vector(x.size, int(x.argmax()))
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class TradingCost(Penalty):
+    """Σ rates · |x − holdings|, for nonnegative rates. It is convex, but has kinks."""
+
+    holdings: Array
+    rates: Array
+
+    def value(self, x: Array) -> float:
+        return float(self.rates @ np.abs(x - self.holdings))
+
+    def restrict(self, support: Indices) -> "TradingCost":
+        """Up to a constant, the cost in the entries of `support`."""
+        return TradingCost(self.holdings[support], self.rates[support])

@@ -2,155 +2,143 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Self, TypeAlias, final
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse as sp
 
-from cvxsimplex.core.domains import inner
-from cvxsimplex.core.inputs import Array, Matrix, dense
-from cvxsimplex.core.operators import Design
-
-# Eigenvalues this far below zero, relative to the diagonal, are put down to rounding.
-ROUNDING = 1e-8
+from cvxsimplex.core.arrays import Array, Coefficients, Indices, Matrix, dense, entries_at, inner
+from cvxsimplex.core.operators import Design, Operator
 
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares:
     """‖operator(x) − target‖²."""
 
-    operator: Any
+    operator: Operator
     target: Array
 
-    def evaluate(self, x: Array, weight: float) -> tuple[float, Array]:
-        residual = self.operator.forward(x) - self.target
-        return weight * float(residual @ residual), self.operator.adjoint(2 * weight * residual)
+    @property
+    def design(self) -> Design:
+        """The operator, where x is a vector."""
+        assert isinstance(self.operator, Design)
+        return self.operator
 
     def value(self, x: Array) -> float:
         residual = self.operator.forward(x) - self.target
         return float(residual @ residual)
 
-    def on(self, support: Array) -> "LeastSquares":
-        return LeastSquares(Design(self.operator.matrix[:, support]), self.target)
+    def value_and_gradient(self, x: Array, weight: float) -> tuple[float, Array]:
+        """Those of weight · this term."""
+        residual = self.operator.forward(x) - self.target
+        return weight * float(residual @ residual), self.operator.adjoint(2 * weight * residual)
+
+    def restrict(self, support: Indices) -> Self:
+        return replace(self, operator=self.design.restrict(support))
 
     @cached_property
-    def slope_at_zero(self) -> Array:
+    def gradient_at_zero(self) -> Array:
         return self.operator.adjoint(-2 * self.target)
 
     @cached_property
     def as_form(self) -> "Form":
         """The same function of a vector through its Gram matrix, which suits many rows."""
-        matrix = self.operator.matrix
-        return Form(dense(matrix.T @ matrix), self.slope_at_zero, float(self.target @ self.target))
+        matrix = self.design.matrix
+        gram = dense(matrix.T @ matrix)
+        return Form(gram, self.gradient_at_zero, float(self.target @ self.target))
 
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """xᵀ matrix x + slope_at_zero · x + constant, for a symmetric matrix."""
+    """xᵀ matrix x + gradient_at_zero · x + constant, for a symmetric matrix."""
 
     matrix: Matrix
-    slope_at_zero: Any = 0.0
+    gradient_at_zero: Coefficients = 0.0
     constant: float = 0.0
 
-    def evaluate(self, x: Array, weight: float) -> tuple[float, Array]:
-        product = Design(self.matrix.T).forward(x)
-        value = float(x @ (product + self.slope_at_zero)) + self.constant
-        return weight * value, weight * (2 * product + self.slope_at_zero)
-
     def value(self, x: Array) -> float:
-        return self.evaluate(x, 1.0)[0]
+        return self.value_and_gradient(x, 1.0)[0]
 
-    def on(self, support: Array) -> "Form":
-        matrix = self.matrix[support][:, support]
-        return Form(matrix, _at(self.slope_at_zero, support), self.constant)
+    def value_and_gradient(self, x: Array, weight: float) -> tuple[float, Array]:
+        """Those of weight · this term."""
+        product = Design(self.matrix.T).forward(x)  # the transpose has contiguous columns
+        value = float(x @ (product + self.gradient_at_zero)) + self.constant
+        return weight * value, weight * (2 * product + self.gradient_at_zero)
+
+    def restrict(self, support: Indices) -> Self:
+        return replace(
+            self,
+            matrix=self.matrix[support][:, support],
+            gradient_at_zero=entries_at(self.gradient_at_zero, support),
+        )
 
 
-def _at(entries: Any, support: Array) -> Any:
-    return entries[support] if np.ndim(entries) else entries
+Term: TypeAlias = LeastSquares | Form
 
 
-Term = LeastSquares | Form
-
-
+@final
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """Σ weight · term(x) + Σ ridge · x² + ⟨linear, x⟩ + constant."""
+    """The `Loss` Σ weight · term(x) + Σ ridge · x² + ⟨linear, x⟩ + constant."""
 
     terms: tuple[tuple[float, Term], ...] = ()
-    ridge: Any = 0.0
-    linear: Any = 0.0
+    ridge: Coefficients = 0.0
+    linear: Coefficients = 0.0
     constant: float = 0.0
 
     def value(self, x: Array) -> float:
-        return self._own_value(x) + sum(weight * term.value(x) for weight, term in self.terms)
+        return self._separable_value(x) + sum(weight * term.value(x) for weight, term in self.terms)
 
-    def evaluate(self, x: Array) -> tuple[float, Array]:
-        """Return the value and the gradient."""
-        parts = [term.evaluate(x, weight) for weight, term in self.terms]
-        gradients = [gradient for _, gradient in parts]
-        if self._has_own_part or not parts:
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
+        value = self._separable_value(x)
+        gradients = []
+        for weight, term in self.terms:
+            term_value, term_gradient = term.value_and_gradient(x, weight)
+            value += term_value
+            gradients.append(term_gradient)
+        if self._has_separable_part or not gradients:
             gradients.append(2 * self.ridge * x + self.linear)
-        return self._own_value(x) + sum(own for own, _ in parts), sum(gradients[1:], gradients[0])
+        return value, sum(gradients[1:], gradients[0])
 
     def gradient(self, x: Array) -> Array:
-        return self.evaluate(x)[1]
+        return self.value_and_gradient(x)[1]
 
-    def plus_linear(self, slope: Any) -> "Quadratic":
-        return replace(self, linear=self.linear + slope)
+    def restrict(self, support: Indices) -> "Quadratic":
+        return Quadratic(
+            tuple((weight, term.restrict(support)) for weight, term in self.terms),
+            entries_at(self.ridge, support),
+            entries_at(self.linear, support),
+            self.constant,
+        )
+
+    def quadratic_model(self, x: Array) -> "Quadratic":
+        return self
+
+    def plus_linear(self, linear: Coefficients) -> "Quadratic":
+        return replace(self, linear=self.linear + linear)
 
     @property
     def is_linear(self) -> bool:
         return not self.terms and not np.any(self.ridge)
 
-    def on(self, support: Array) -> "Quadratic":
-        """The function of a vector's entries in `support`, when all the others are zero."""
-        terms = tuple((weight, term.on(support)) for weight, term in self.terms)
-        return Quadratic(terms, _at(self.ridge, support), _at(self.linear, support), self.constant)
+    @property
+    def is_sum_of_squares(self) -> bool:
+        """Whether zero is a lower bound on it, by its form."""
+        are_squares = all(isinstance(term, LeastSquares) and w > 0 for w, term in self.terms)
+        return are_squares and not np.any(self.linear) and not self.constant
 
-    def _own_value(self, x: Array) -> float:
-        varying = inner(x, self.ridge * x + self.linear) if self._has_own_part else 0.0
+    def has_hessian_of(self, other: "Quadratic") -> bool:
+        """Whether the two hold the very same terms, and equal ridges."""
+        return self.terms == other.terms and np.array_equal(self.ridge, other.ridge)
+
+    def _separable_value(self, x: Array) -> float:
+        varying = inner(x, self.ridge * x + self.linear) if self._has_separable_part else 0.0
         return varying + self.constant
 
     @cached_property
-    def _has_own_part(self) -> bool:
+    def _has_separable_part(self) -> bool:
         return bool(np.count_nonzero(self.ridge) or np.count_nonzero(self.linear))
 
 
-def mean_squares(operator: Any, target: Array) -> Quadratic:
+def mean_squares(operator: Operator, target: Array) -> Quadratic:
     """The empirical risk ‖operator(x) − target‖² / n."""
     return Quadratic(((1 / target.size, LeastSquares(operator, target)),))
-
-
-def is_semidefinite(matrix: Array, sizes: Array) -> bool:
-    """Whether a Hermitian matrix is positive semidefinite, up to the rounding of its entries.
-
-    Entry (i, j) was summed from terms of size √(sizes[i] · sizes[j]).
-    """
-    if not sizes.any():
-        return not matrix.any()
-    return has_cholesky_factor(matrix, ROUNDING * np.maximum(sizes, 1e-12 * sizes.max()))
-
-
-def has_cholesky_factor(matrix: Array, shift: Array | float) -> bool:
-    """Whether a Hermitian matrix is positive definite once `shift` is added to its diagonal."""
-    shifted = np.array(matrix, dtype=np.result_type(matrix, float))
-    np.fill_diagonal(shifted, matrix.diagonal() + shift)
-    factorise = scipy.linalg.get_lapack_funcs("potrf", (shifted,))
-    return factorise(shifted.T, lower=True, overwrite_a=True, clean=False)[1] == 0
-
-
-def convexity_shortfall(matrix: Matrix) -> float:
-    """An s ≥ 0 for which the Hermitian matrix + sI is positive semidefinite, rounding apart.
-
-    It is the least such s, except for large sparse matrices, where it is Gershgorin's bound.
-    """
-    diagonal = matrix.diagonal().real
-    if sp.issparse(matrix):
-        bound = max(0.0, float((abs(matrix).sum(axis=0) - abs(diagonal) - diagonal).max()))
-        if bound == 0 or diagonal.size > 5000:
-            return bound
-        matrix = matrix.toarray()
-    if is_semidefinite(matrix, np.abs(diagonal)):
-        return 0.0
-    return max(0.0, -float(scipy.linalg.eigvalsh(matrix, subset_by_index=(0, 0))[0]))

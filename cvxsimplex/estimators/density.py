@@ -9,22 +9,16 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.utils.validation import check_is_fitted
 
-from cvxsimplex.core import dictionaries
-from cvxsimplex.core.gaussians import Gaussians, log_mixture
-from cvxsimplex.core.inputs import (
-    Array,
-    as_array,
-    as_choice,
-    as_count,
-    as_row_weights,
-    column_labels,
-    columns_like,
-)
-from cvxsimplex.core.parallel import run_jobs
-from cvxsimplex.core.splits import splits_of
-from cvxsimplex.estimators.density_fit import THRESHOLDS, Fitter, HeldOut
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
-from cvxsimplex.solvers.gaussian_em import GaussianEM, Mixture
+from cvxsimplex.inputs.arrays import as_array, as_row_weights
+from cvxsimplex.inputs.labels import column_labels, columns_like
+from cvxsimplex.inputs.numbers import as_choice, as_count
+from cvxsimplex.statistics.cross_validation import held_out_scores, splits_of
+from cvxsimplex.statistics.density import dictionaries
+from cvxsimplex.statistics.density.em import GaussianEM, Mixture
+from cvxsimplex.statistics.density.gaussians import Gaussians, log_mixture
+from cvxsimplex.statistics.density.held_out import THRESHOLDS, Fitter, HeldOut
 
 _MAX_SELECTING = 20_000
 _MANY = 2000  # samples, from which one held-out quarter is enough
@@ -104,7 +98,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         if em is not None and (matrix := dictionaries.whitening(X, shares)) is not None:
             makers.append(partial(dictionaries.turned, make, matrix))
         scorers = (partial(HeldOut.of, X, shares, own, by_risk, em) for own in makers)
-        tried = [HeldOut.joined(list(run_jobs(own, splits, self.n_jobs))) for own in scorers]
+        tried = [held_out_scores(own, splits, self.n_jobs, HeldOut.joined) for own in scorers]
         held, make = max(zip(tried, makers), key=lambda pair: pair[0].best_likelihood)
         level, cut = held.width_and_threshold()
         blend = 0.0 if em is None else held.blend(level, cut)

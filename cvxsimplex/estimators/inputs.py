@@ -7,14 +7,9 @@ import scipy.sparse as sp
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvxsimplex.core.inputs import (
-    Matrix,
-    column_labels,
-    columns_like,
-    dense,
-    require_unmasked,
-    rows_like,
-)
+from cvxsimplex.core.arrays import Matrix, dense
+from cvxsimplex.inputs.arrays import require_unmasked
+from cvxsimplex.inputs.labels import column_labels, columns_like, rows_like
 
 
 class LabelledRegressor(RegressorMixin):

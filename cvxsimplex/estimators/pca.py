@@ -7,9 +7,12 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from cvxsimplex.core.inputs import Array, as_count, as_hermitian, dense, in_order_of
-from cvxsimplex.core.quadratic import is_semidefinite
+from cvxsimplex.core.arrays import Array, dense, is_mostly_filled
+from cvxsimplex.core.definiteness import is_semidefinite
 from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
+from cvxsimplex.inputs.arrays import as_hermitian
+from cvxsimplex.inputs.labels import in_order_of
+from cvxsimplex.inputs.numbers import as_count
 from cvxsimplex.solvers.factored.sparse_pca import Covariance, automatic_component, best_component
 
 
@@ -43,7 +46,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         X = validated(self, X, accept_sparse=["csc"], ensure_min_samples=2)
         n, d = X.shape
         mean = np.asarray(X.mean(axis=0)).ravel()
-        if sp.issparse(X) and X.nnz < n * d / 4:  # centring would fill X in
+        if sp.issparse(X) and not is_mostly_filled(X):  # centring would fill X in
             S = Covariance(
                 sp.csc_array(X) / np.sqrt(n - 1), True, mean[:, None] * np.sqrt(n / (n - 1))
             )

@@ -6,17 +6,18 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from cvxsimplex.core.arrays import Array, dense
 from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
-from cvxsimplex.core.inputs import Array, as_count, as_number, dense
 from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.result import OPTIMAL
+from cvxsimplex.core.status import Status
 from cvxsimplex.estimators.inputs import (
     LabelledRegressor,
     new_data,
     remember_columns,
     training_data,
 )
+from cvxsimplex.inputs.numbers import as_count, as_number
 from cvxsimplex.solvers.factored.growth import FactoredProblem
 from cvxsimplex.solvers.factored.losses import PhaseLoss
 from cvxsimplex.solvers.factored.phase_heuristic import entry_price, recover, select_and_refit
@@ -108,14 +109,14 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
 
     def _solve_programme(self, X: Array, y: Array) -> Array:
         lam, gamma = as_number("lam", self.lam), as_number("gamma", self.gamma, zero_ok=True)
-        outcome = FactoredProblem(PhaseLoss(X, y, 0.5 / y.size), lam, gamma).solve(
+        solution = FactoredProblem(PhaseLoss(X, y, 0.5 / y.size), lam, gamma).solve(
             Options(tol=1e-6, max_iter=200)
         )
-        if outcome.status != OPTIMAL:
+        if solution.status != Status.OPTIMAL:
             warn("Algorithm 1 stopped before its checks passed.", LimitWarning)
-        assert outcome.factors is not None
-        self.factors_, self.objective_ = outcome.factors, outcome.value  # type: ignore[assignment]
-        U, V = outcome.factors
+        assert solution.factors is not None
+        self.factors_, self.objective_ = solution.factors, solution.value  # type: ignore[assignment]
+        U, V = solution.factors
         signal, used = np.zeros(len(U)), np.flatnonzero(U.any(axis=1) | V.any(axis=1))
         if used.size:
             basis = np.linalg.qr(np.hstack([U[used], V[used]]))[0]

@@ -6,32 +6,26 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from cvxsimplex.arrays import simplex_lstsq
+from cvxsimplex.core.arrays import Array, Matrix, dense
 from cvxsimplex.core.errors import ModelWarning, warn
-from cvxsimplex.core.inputs import (
-    Array,
-    Matrix,
-    as_array,
-    as_choice,
-    as_count,
-    as_number,
-    as_row_weights,
-    dense,
-    rows_like,
-)
-from cvxsimplex.core.parallel import run_jobs
-from cvxsimplex.core.path import Path
-from cvxsimplex.core.result import Selection
-from cvxsimplex.core.splits import splits_of
 from cvxsimplex.estimators.inputs import (
     LabelledRegressor,
     new_data,
     remember_columns,
     training_data,
 )
-from cvxsimplex.solvers.fitting import Recipe
-from cvxsimplex.solvers.methods import METHODS
-from cvxsimplex.solvers.regression import Regression
+from cvxsimplex.inputs.arrays import as_array, as_row_weights
+from cvxsimplex.inputs.labels import rows_like
+from cvxsimplex.inputs.numbers import as_choice, as_count, as_number
+from cvxsimplex.inputs.options import read_options
+from cvxsimplex.results.path import Path
+from cvxsimplex.results.result import Selection
+from cvxsimplex.runtime.parallel import run_jobs
+from cvxsimplex.solvers.native.lstsq import many_targets
+from cvxsimplex.statistics.cross_validation import splits_of
+from cvxsimplex.statistics.regression.fitting import FitSettings
+from cvxsimplex.statistics.regression.methods import METHODS
+from cvxsimplex.statistics.regression.problem import Regression
 
 _FOLDS = 5
 _MOST_CHECKED = 64  # targets
@@ -152,14 +146,14 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         return tags
 
 
-def recipe_of(estimator: Any, methods: list[str], limit_name: str) -> Recipe:
+def recipe_of(estimator: Any, methods: list[str], limit_name: str) -> FitSettings:
     """The checked settings that the estimators on both domains share."""
     limit, sigma, values = getattr(estimator, limit_name), estimator.sigma, estimator.lam
     if values is not None:
         values = np.atleast_1d(as_array("lam", values, (0, 1)))
         if values.min() < 0:
             raise ValueError("lam must be nonnegative.")
-    return Recipe(
+    return FitSettings(
         as_choice("method", estimator.method, methods),
         None if limit is None else as_count(limit_name, limit),
         None if sigma is None else as_number("sigma", sigma, zero_ok=True),
@@ -191,7 +185,7 @@ def _warn_if_no_mixture(fitted: Array, Y: Array, shares: Array) -> None:
 
 
 def _fit_one(
-    recipe: Recipe,
+    recipe: FitSettings,
     X: Matrix,
     weights: Array | None,
     intercept: bool,
@@ -203,7 +197,7 @@ def _fit_one(
     return recipe.fit(Regression.of(X, y, weights, intercept), folds, n_jobs)
 
 
-def _shared_penalty(recipe: Recipe) -> float | None:
+def _shared_penalty(recipe: FitSettings) -> float | None:
     """The negative ℓ₂ weight, if the recipe is one solve that all targets can share."""
     if recipe.values is None and recipe.method == ("erm" if recipe.max_size is None else "auto"):
         return 0.0
@@ -226,7 +220,7 @@ def _fit_together(
     if weights is not None:
         roots = np.sqrt(weights / weights.mean())[:, None]
         X, Y = X * roots, Y * roots
-    return simplex_lstsq(X, Y, penalty=penalty, max_nonzeros=limit, n_jobs=n_jobs).T
+    return many_targets(X, penalty, limit, Y, read_options(n_jobs=n_jobs)).T
 
 
 def _fit_briefly(fit_one: Any, y: Array) -> tuple[Array, float, float]:

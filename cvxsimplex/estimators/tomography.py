@@ -9,24 +9,21 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.errors import ModelWarning, warn
-from cvxsimplex.core.inputs import (
-    Array,
-    as_choice,
-    as_count,
-    as_number,
-)
-from cvxsimplex.core.parallel import run_jobs
-from cvxsimplex.core.pauli import PauliOperator, parse_labels
-from cvxsimplex.estimators.counts import Counts
-from cvxsimplex.estimators.expectations import Expectations
+from cvxsimplex.core.pauli import PauliOperator
 from cvxsimplex.estimators.regression import recipe_of
-from cvxsimplex.estimators.state_choice import Data, Estimate, estimate
-from cvxsimplex.estimators.state_likelihood import least_deviance
-from cvxsimplex.estimators.states import fidelity_of, purity_of, root_of
-from cvxsimplex.solvers.fitting import Recipe
-from cvxsimplex.solvers.methods import METHODS
+from cvxsimplex.inputs.numbers import as_choice, as_count, as_number
+from cvxsimplex.inputs.paulis import parse_labels
+from cvxsimplex.runtime.parallel import run_jobs
+from cvxsimplex.statistics.regression.fitting import FitSettings
+from cvxsimplex.statistics.regression.methods import METHODS
+from cvxsimplex.statistics.tomography.counts import Counts
+from cvxsimplex.statistics.tomography.estimate import Data, Estimate, estimate
+from cvxsimplex.statistics.tomography.expectations import Expectations
+from cvxsimplex.statistics.tomography.figures_of_merit import fidelity_of, purity_of, root_of
+from cvxsimplex.statistics.tomography.likelihood import least_deviance
 
 _METHODS = ["auto", "mle", *(name for name in METHODS if name != "inv_linf")]
 _ORDERS = ["big", "little"]
@@ -121,7 +118,7 @@ class StateTomography(BaseEstimator):
             _require_order(data, Counts.read(counts, not is_reversed), basis_order)
         return self._adopt(recipe, data, found)
 
-    def _adopt(self, recipe: Recipe, data: Data, found: Estimate) -> Self:
+    def _adopt(self, recipe: FitSettings, data: Data, found: Estimate) -> Self:
         self.state_, self.sigma_, self.path_ = found.state, found.sigma, found.path
         eigenvalues = SpectraplexDomain(len(self.state_)).spectrum(self.state_)
         self.rank_ = int(np.count_nonzero(eigenvalues))
@@ -224,11 +221,11 @@ class _Scheme:
     """A way to draw new data, the recipe that fits it, and that recipe's fit to the real data."""
 
     draw: Callable[[np.random.Generator], Data]
-    recipe: Recipe
+    recipe: FitSettings
     centre: Array
 
 
-def _schemes(recipe: Recipe, data: Data, found: Estimate) -> list[_Scheme]:
+def _schemes(recipe: FitSettings, data: Data, found: Estimate) -> list[_Scheme]:
     """The first is the estimator's own; the others guard against what it cannot see."""
     own: Any
     redraw: Any
@@ -240,7 +237,7 @@ def _schemes(recipe: Recipe, data: Data, found: Estimate) -> list[_Scheme]:
     schemes = [_Scheme(own, recipe, found.state)]
     is_default = isinstance(data, Counts) and recipe.method == "auto"
     if recipe.method not in ("erm", "mle") and recipe.max_size is None:
-        plain = Recipe("mle" if is_default else "erm", sigma=found.sigma, refit=False)
+        plain = FitSettings("mle" if is_default else "erm", sigma=found.sigma, refit=False)
         schemes.append(_Scheme(redraw, plain, estimate(plain, data).state))
     if isinstance(data, Counts) and is_default and data.has_equal_shots:
         schemes.append(_Scheme(partial(data.drawn_with_one_seed, found.state), recipe, found.state))

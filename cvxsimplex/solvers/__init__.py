@@ -1,1 +1,1 @@
-"""Algorithms on plain arrays. Nothing here imports CVXPY."""
+"""Numerical methods on plain arrays. They know nothing of CVXPY."""

@@ -7,9 +7,9 @@ import highspy
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.inputs import Array, Matrix
-from cvxsimplex.core.interrupt import interruptibly
+from cvxsimplex.core.arrays import Array, Matrix
 from cvxsimplex.core.options import GRACE, Options
+from cvxsimplex.runtime.interrupt import interruptibly
 
 # Tighter than HiGHS's own, so that linear rows hold as on the other routes.
 TOLERANCES = {

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from cvxsimplex.core import mixed_norm as mixed
-from cvxsimplex.core.domains import inner
-from cvxsimplex.core.inputs import Array
-from cvxsimplex.core.mixed_norm import Factors
+from cvxsimplex.core.arrays import Array, inner
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.quadratic import Quadratic
-from cvxsimplex.core.result import OPTIMAL, USER_LIMIT, Outcome
-from cvxsimplex.solvers import projected_gradient as pg
+from cvxsimplex.core.solution import Factors, Solution
+from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.factored.losses import DenseLoss, FactoredLoss, PhaseLoss
 from cvxsimplex.solvers.factored.prox import GaugePenalty
+from cvxsimplex.solvers.first_order import projected_gradient as pg
 
 _ROWS_CHECKED = (
     2000  # of Z, in the checks on entries and rows; the likeliest ones if there are more
@@ -53,10 +52,10 @@ class FactoredProblem:
         U, V = U[:, used] * balance, V[:, used] / balance
         return np.ascontiguousarray(U.T) if self.is_psd else np.hstack([U.T, V.T])
 
-    def solve(self, options: Options, start: Factors | None = None) -> Outcome:
-        """The outcome's point is empty; its `factors` are the solution."""
+    def solve(self, options: Options, start: Factors | None = None) -> Solution:
+        """The solution's point is empty; its `factors` are the solution."""
         empty = tuple(np.empty((length, 0)) for length in self.loss.shape)
-        atoms, history, status = self.atoms(start or empty), [], USER_LIMIT
+        atoms, history, status = self.atoms(start or empty), [], Status.USER_LIMIT
         effort = 1
         for _ in range(options.max_iter):
             atoms, is_critical = self._descend(atoms, options, effort)
@@ -70,13 +69,13 @@ class FactoredProblem:
             if new is not None:
                 atoms, effort = self._grown(atoms, new, Z), 1
             elif is_critical or effort > 1:
-                status = OPTIMAL
+                status = Status.OPTIMAL
                 break
             else:
                 effort = 20
         value = self.loss.at(*self.factors(atoms))[0] + self.penalty.value(atoms)
         history[-1] = value
-        return Outcome(np.empty(0), value, status, history, factors=self.factors(atoms))
+        return Solution(np.empty(0), value, status, history, factors=self.factors(atoms))
 
     def _descend(self, atoms: Array, options: Options, rounds: int) -> tuple[Array, bool]:
         """Proximal steps until first-order critical: ⟨Z, uvᵀ⟩ = lam · θ(u, v) for each atom.
@@ -111,7 +110,7 @@ class FactoredProblem:
 
         def is_done(now: pg.Iterate) -> bool:
             pull = np.sqrt(inner(now.gradient, now.gradient))
-            return now.moved / now.stride <= 10 * options.tol * pull
+            return now.stationarity <= 10 * options.tol * pull
 
         first = pg.begin(evaluate, atoms)
         last, converged = pg.descend(evaluate, penalty, first, is_done, options, count)

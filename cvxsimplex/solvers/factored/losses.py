@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.quadratic import Quadratic
 
 
@@ -28,7 +28,7 @@ class DenseLoss:
 
     def at(self, U: Array, V: Array) -> tuple[float, Array]:
         B = U @ V.T
-        value, gradient = self.quadratic.evaluate(
+        value, gradient = self.quadratic.value_and_gradient(
             ((B + B.T) / 2 if self.is_symmetric else B).ravel()
         )
         Z = -gradient.reshape(self.shape)

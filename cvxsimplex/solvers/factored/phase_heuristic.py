@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from cvxsimplex.core.inputs import Array
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.mixed_norm import unit_columns
 from cvxsimplex.core.options import Options
-from cvxsimplex.solvers import projected_gradient as pg
 from cvxsimplex.solvers.factored.losses import WeightedGram
 from cvxsimplex.solvers.factored.prox import GaugePenalty
+from cvxsimplex.solvers.first_order import projected_gradient as pg
 
 _RANK, _STAGES, _STEPS = 8, 8, 15
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cvxsimplex.core.inputs import Array
-from cvxsimplex.core.jit import kernel
+from cvxsimplex.core.arrays import Array
+from cvxsimplex.runtime.jit import kernel
 
 
 @kernel
@@ -61,10 +61,10 @@ class GaugePenalty:
     def value(self, rows: Array) -> float:
         return self.weight * sum(float(own @ own) for own in self.gauges(rows)) / 2
 
-    def __call__(self, rows: Array, stride: float) -> Array:
+    def __call__(self, rows: Array, step_size: float) -> Array:
         parts = [rows[:, block].copy() for block in self._blocks]
         for part, block in zip(parts, self._blocks):
-            _prox_rows(part, self._levels[block], stride * self.weight)
+            _prox_rows(part, self._levels[block], step_size * self.weight)
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def accept(self) -> None:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.linalg.lapack import dsyevr
 from scipy.special import gammaln
 
-from cvxsimplex.core.inputs import Array, Matrix, dense
+from cvxsimplex.core.arrays import Array, Matrix, dense
 from cvxsimplex.core.mixed_norm import soft, unit_columns
 from cvxsimplex.core.operators import Design
 

@@ -1,0 +1,1 @@
+"""The public functions: `solve`, `path`, `select` and those on plain arrays."""

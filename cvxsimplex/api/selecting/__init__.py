@@ -1,0 +1,1 @@
+"""Refitting and scoring the user's own problem along a path."""

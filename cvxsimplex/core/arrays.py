@@ -1,0 +1,57 @@
+"""The types of arrays, and the few operations that treat all their kinds alike."""
+
+import math
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+SparseMatrix: TypeAlias = sp.csr_array | sp.csc_array
+Array: TypeAlias = NDArray[Any]  # real or complex, in double precision
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Matrix: TypeAlias = Array | SparseMatrix
+Coefficients: TypeAlias = Array | float  # one for each entry, or one for all
+
+DENSE_FROM = 1 / 4  # the share of stored entries from which dense products are the faster ones
+
+
+def inner(a: Array, b: Array) -> float:
+    """The real inner product of two vectors or Hermitian matrices."""
+    return float(np.vdot(a, b).real)
+
+
+def norm(x: Array) -> float:
+    """The Euclidean or Frobenius norm, in a third of the time of NumPy's on a short vector."""
+    return math.sqrt(inner(x, x))
+
+
+def hermitian_part(x: Array) -> Array:
+    """(x + xᴴ) / 2, which leaves a real vector as it is."""
+    return (x + x.conj().T) / 2
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sp.issparse(matrix) else cast(Array, matrix)
+
+
+def is_mostly_filled(matrix: Matrix) -> bool:
+    """The one rule for whether a matrix is better held dense. A dense one always is."""
+    n_rows, n_columns = matrix.shape
+    return matrix.size >= DENSE_FROM * n_rows * n_columns  # a sparse one's size is what it stores
+
+
+def dense_if_filled(matrix: Matrix) -> Matrix:
+    return dense(matrix) if is_mostly_filled(matrix) else matrix
+
+
+def entries_at(coefficients: Coefficients, support: Indices) -> Coefficients:
+    is_for_each_entry = isinstance(coefficients, np.ndarray) and coefficients.ndim > 0
+    return cast(Array, coefficients)[support] if is_for_each_entry else coefficients
+
+
+def unit_vector(dim: int, place: int) -> Array:
+    vector = np.zeros(dim)
+    vector[place] = 1.0
+    return vector

@@ -1,0 +1,84 @@
+"""The convex part of an objective: a `Quadratic`, or a `Composite` for all the rest."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, final
+
+import numpy as np
+
+from cvxsimplex.core.arrays import Array, Coefficients, Indices
+from cvxsimplex.core.curves import Link, Log
+from cvxsimplex.core.operators import Design, Operator
+from cvxsimplex.core.quadratic import LeastSquares, Quadratic
+
+
+class Loss(Protocol):
+    """A convex function that is differentiable wherever it is finite."""
+
+    def value(self, x: Array) -> float: ...
+
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]: ...
+
+    def gradient(self, x: Array) -> Array: ...
+
+    def restrict(self, support: Indices) -> "Loss":
+        """The function of a vector's entries in `support`, when all the others are zero."""
+        ...
+
+    def quadratic_model(self, x: Array) -> Quadratic:
+        """The second-order Taylor expansion at a vector x, up to a constant."""
+        ...
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Composite:
+    """The `Loss` Σ weights · link(operator(x) + offset) + rest(x).
+
+    The weights have the sign that makes it convex. Rows of weight zero do not count.
+    """
+
+    operator: Operator
+    link: Link
+    weights: Array
+    offset: Coefficients = 0.0
+    rest: Quadratic = Quadratic()
+
+    @property
+    def design(self) -> Design:
+        """The operator, where x is a vector."""
+        assert isinstance(self.operator, Design)
+        return self.operator
+
+    def value(self, x: Array) -> float:
+        return float(self.weights @ self.link.value(self._argument(x))) + self.rest.value(x)
+
+    def value_and_gradient(self, x: Array) -> tuple[float, Array]:
+        u = self._argument(x)
+        value, gradient = self.rest.value_and_gradient(x)
+        value += float(self.weights @ self.link.value(u))
+        return value, gradient + self.operator.adjoint(self.weights * self.link.derivative(u))
+
+    def gradient(self, x: Array) -> Array:
+        return self.value_and_gradient(x)[1]
+
+    def restrict(self, support: Indices) -> "Composite":
+        operator = self.design.restrict(support)
+        return replace(self, operator=operator, rest=self.rest.restrict(support))
+
+    def quadratic_model(self, x: Array) -> Quadratic:
+        """½ ‖√C A (z − x)‖² + gᵀA z + rest(z), with g and C the derivatives in u = Ax + offset."""
+        u = self._argument(x)
+        curvatures = self.weights * self.link.second_derivative(u)
+        scaled = self.design.with_rows_scaled(np.sqrt(curvatures))
+        terms = (*self.rest.terms, (0.5, LeastSquares(scaled, scaled.forward(x))))
+        gradient = self.operator.adjoint(self.weights * self.link.derivative(u))
+        return replace(self.rest.plus_linear(gradient), terms=terms)
+
+    def _argument(self, x: Array) -> Array:
+        """A row of weight zero gets 1, which is in every link's domain."""
+        return np.where(self.weights != 0, self.operator.forward(x) + self.offset, 1.0)
+
+
+def negative_log_likelihood(operator: Operator, weights: Array) -> Composite:
+    """−Σ weights · log(operator(x)), for probabilities that are linear in x."""
+    return Composite(operator, Log(), -weights)

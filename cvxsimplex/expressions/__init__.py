@@ -1,0 +1,1 @@
+"""Reading, evaluating and differentiating CVXPY's trees. It knows no route."""

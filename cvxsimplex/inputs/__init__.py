@@ -1,0 +1,1 @@
+"""Users' data as clean arrays and numbers, or an error that says what to change."""

@@ -1,0 +1,1 @@
+"""All that a user writes in a model: sets and atoms."""

@@ -1,0 +1,1 @@
+"""From a CVXPY model to a `Problem`, or a reason why not."""

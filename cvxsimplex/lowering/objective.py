@@ -1,0 +1,208 @@
+"""Lowering an objective: one rule for each kind of atom that is not linear or quadratic.
+
+A rule adds its term to the `Objective` and returns True, or returns False to pass it on. The
+variable is taken to be nonnegative, or positive semidefinite, since its domain was read first.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, cast
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.curves import Curve, Link
+from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.losses import Composite, Loss
+from cvxsimplex.core.operators import Design, coordinates
+from cvxsimplex.core.penalties import (
+    InverseSquares,
+    LargestEntry,
+    NegativeSquares,
+    Penalty,
+    Separable,
+    TradingCost,
+)
+from cvxsimplex.expressions.affine import Affine
+from cvxsimplex.expressions.curvature import is_convex_term
+from cvxsimplex.expressions.curves import curve_of
+from cvxsimplex.expressions.describe import describe
+from cvxsimplex.expressions.entrywise import Kink, entrywise, read_kink
+from cvxsimplex.expressions.linear import Weights, is_linear
+from cvxsimplex.expressions.quadratics import QuadraticReader, QuadraticSum
+from cvxsimplex.expressions.terms import Summand, rearranged_variable, reciprocal
+
+
+@dataclass
+class Objective:
+    """The running sum of the terms that were read.
+
+    Attributes:
+        links: Each is one smooth term of the loss, without its quadratic rest.
+        kinks: Absolute values of single entries. Their linear parts are in `quadratic`.
+    """
+
+    reader: QuadraticReader
+    quadratic: QuadraticSum = field(default_factory=QuadraticSum)
+    links: list[Composite] = field(default_factory=list)
+    penalties: list[Penalty] = field(default_factory=list)
+    kinks: list[Kink] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, terms: list[Summand], reader: QuadraticReader) -> "Objective":
+        objective = cls(reader)
+        rules = MATRIX_RULES if reader.is_matrix else VECTOR_RULES
+        for term in terms:
+            if not term.weights.any() or reader.add(term, objective.quadratic):
+                continue
+            if not any(rule(term, objective) for rule in rules):
+                name = describe(term.atom)
+                raise Declined(f"the term {name} is not one that the native route knows")
+        return objective
+
+    @property
+    def is_quadratic(self) -> bool:
+        return not (self.links or self.penalties or self.kinks)
+
+    def loss(self) -> Loss:
+        quadratic = self.reader.convex_part(self.quadratic)
+        if len(self.links) > 1:
+            raise Declined("several terms of the loss are not quadratic")
+        return replace(self.links[0], rest=quadratic) if self.links else quadratic
+
+    def all_penalties(self) -> tuple[Penalty, ...]:
+        """With the concave squares and the kinks, and with like terms merged."""
+        penalties = _merged(self.penalties)
+        if (concavity := self.quadratic.concavity).any():
+            penalties.append(NegativeSquares(concavity))
+        if self.kinks:
+            kink = Kink.sum(self.kinks, 1, self.reader.space.size)
+            if kink.cost.min() < 0:
+                raise Declined("an absolute value has a negative weight")
+            penalties.append(TradingCost(np.nan_to_num(kink.level), kink.cost[0]))
+        return tuple(penalties)
+
+
+def _merged(penalties: list[Penalty]) -> list[Penalty]:
+    inverses = [part for part in penalties if isinstance(part, InverseSquares)]
+    largest = [part for part in penalties if isinstance(part, LargestEntry)]
+    merged = [part for part in penalties if not isinstance(part, InverseSquares | LargestEntry)]
+    if inverses:
+        merged.append(InverseSquares(sum(part.weight for part in inverses)))
+    if largest:
+        inverse_weight = sum(part.inverse_weight for part in largest)
+        merged.append(LargestEntry(inverse_weight, sum(part.weight for part in largest)))
+    return merged
+
+
+def _nuclear_norm(term: Summand, objective: Objective) -> bool:
+    """On the semidefinite cone it is the trace."""
+    variable = objective.reader.variable
+    if not isinstance(term.atom, cp.normNuc) or term.atom.args[0] is not variable:
+        return False
+    identity = np.eye(variable.shape[0], dtype=complex if variable.is_complex() else float)
+    quadratic = objective.quadratic
+    quadratic.linear = quadratic.linear + term.weights[0] * coordinates(identity)
+    return True
+
+
+def _largest_entry(term: Summand, objective: Objective) -> bool:
+    """−b · max(x), and a / max(x)."""
+
+    def is_largest_entry(atom: cp.Expression) -> bool:
+        is_maximum = isinstance(atom, cp.norm_inf | cp.max) and atom.size == 1
+        return is_maximum and rearranged_variable(atom.args[0]) is objective.reader.variable
+
+    weight = term.weights[0]
+    if is_largest_entry(term.atom) and weight < 0:
+        objective.penalties.append(LargestEntry(0.0, -weight))
+        return True
+    if (inverse := _inverse(term)) is not None and is_largest_entry(inverse[1]):
+        objective.penalties.append(LargestEntry(inverse[0]))
+        return True
+    return False
+
+
+def _inverse_squares(term: Summand, objective: Objective) -> bool:
+    """a / ‖x‖²."""
+    if (inverse := _inverse(term)) is None:
+        return False
+    weight, denominator = inverse
+    squares = objective.reader.convex_quadratic(denominator)
+    if squares.terms or np.ndim(squares.ridge) or np.any(squares.linear) or squares.constant:
+        return False
+    objective.penalties.append(InverseSquares(float(weight / squares.ridge)))
+    return True
+
+
+def _inverse(term: Summand) -> tuple[float, cp.Expression] | None:
+    """The term as weight / g, if that weight is positive."""
+    if (found := reciprocal(term.atom)) is None:
+        return None
+    numerator, denominator = found
+    weight = term.weights[0] * numerator
+    return (weight, denominator) if weight > 0 else None
+
+
+def _kink(term: Summand, objective: Objective) -> bool:
+    """abs, norm1, pos and neg of single entries."""
+    kink = read_kink(term.atom, Weights(1.0, term.weights[None]), objective.reader.space)
+    if kink is None:
+        return False
+    objective.quadratic.linear = objective.quadratic.linear + kink.linear[0]
+    objective.quadratic.constant += kink.constant[0]
+    if kink.cost.any():
+        objective.kinks.append(kink)
+    return True
+
+
+def _concave_curve(term: Summand, objective: Objective) -> bool:
+    """A concave curve of single entries, which is finite wherever they are nonnegative."""
+    found = _curve_of_affine(term, objective.reader)
+    if found is None or not is_convex_term(term.atom, -term.weights):
+        return False
+    curve, argument = found
+    if (entries := entrywise(argument)) is None:
+        return False
+    places, slopes = entries
+    if slopes.min() < 0 or argument.offset.min() < curve.least_argument:
+        return False
+    with np.errstate(divide="ignore"):
+        if not np.isfinite(curve.value(argument.offset)).all():
+            return False
+    objective.penalties.append(Separable(curve, places, slopes, argument.offset, term.weights))
+    return True
+
+
+def _link(term: Summand, objective: Objective) -> bool:
+    """A smooth convex curve of any affine expression."""
+    reader = objective.reader
+    found = _curve_of_affine(term, reader)
+    if found is None or not isinstance(found[0], Link):
+        return False
+    if not is_convex_term(term.atom, term.weights):
+        return False
+    link, argument = cast(Link, found[0]), found[1]
+    matrix = reader.remembered(
+        term.atom, "matrix", lambda: argument.weights.full(reader.space.size)
+    )
+    if link.least_argument > -math.inf:  # no native solver keeps other arguments in its domain
+        is_mixture = argument.weights.matrix is not None
+        if not is_mixture or reader.remembered(term.atom, "least", matrix.min) < 0:
+            return False
+    offset = argument.offset if argument.offset.any() else 0.0
+    objective.links.append(Composite(Design(matrix), link, term.weights, offset))
+    return True
+
+
+def _curve_of_affine(term: Summand, reader: QuadraticReader) -> tuple[Curve, Affine] | None:
+    atom = term.atom
+    if (curve := curve_of(atom)) is None or not is_linear(atom.args[0]):
+        return None
+    return curve, reader.remembered(atom, "argument", lambda: reader.affine(atom.args[0]))
+
+
+Rule: TypeAlias = Callable[[Summand, Objective], bool]
+VECTOR_RULES: list[Rule] = [_largest_entry, _inverse_squares, _kink, _concave_curve, _link]
+MATRIX_RULES: list[Rule] = [_nuclear_norm]

@@ -1,1 +1,0 @@
-"""The CVXPY side: sets, atoms, the recogniser, the conic step and write-back."""

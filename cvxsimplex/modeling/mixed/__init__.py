@@ -1,1 +1,0 @@
-"""The mixed atomic norm in CVXPY problems."""

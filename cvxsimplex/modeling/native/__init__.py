@@ -1,1 +1,0 @@
-"""The recogniser, and the route from it to our own solvers."""

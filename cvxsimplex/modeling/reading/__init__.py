@@ -1,1 +1,0 @@
-"""Reading CVXPY's expression trees into arrays, before CVXPY compiles them."""

@@ -1,0 +1,63 @@
+"""What `solve` and `select` return."""
+
+from dataclasses import dataclass, field
+
+from cvxsimplex.core.arrays import Array
+from cvxsimplex.results.path import Path
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of `solve`. The solution itself is in the variables' `value`.
+
+    Attributes:
+        value: The objective at the solution; infinite, as in CVXPY, when there is none.
+        status: As in CVXPY. On a nonconvex problem ``"optimal"`` means that the method converged
+            to a feasible point, and ``"infeasible_inaccurate"`` that it found none.
+        certified: True only when the point meets the constraints and `bound` proves it globally
+            optimal to `tol`.
+        bound: A proved bound on the optimal value (a lower one when minimising), or None.
+        route: Starts with ``"native"``, ``"conic"`` or ``"dccp"``, and says why when not native.
+        history: The objective after each outer step of the run that gave the solution, as
+            computed. A step that gained only rounding counts with the next one.
+        message: The cause of a status other than ``"optimal"``, where it is known.
+        factors: With `mixed_norm`, arrays ``(U, V)`` such that its argument is ``U @ V.T``.
+    """
+
+    value: float
+    status: str
+    certified: bool
+    bound: float | None
+    route: str
+    history: list[float] = field(repr=False)
+    message: str = ""
+    factors: tuple[Array, Array] | None = field(default=None, repr=False)
+
+    @property
+    def iterations(self) -> int:
+        """The number of outer steps."""
+        return len(self.history)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The solution chosen from a path.
+
+    Attributes:
+        index: Its place in the path.
+        value: The parameter's value there.
+        solution: The chosen solution, refitted if that was asked for.
+        scores: The criterion at each place in the path; lower is better, infinite if unsolved.
+        sigma: The noise level that the criterion used, if it used one.
+        path: The path that was chosen from.
+        variables: The value of each of the problem's variables there, such as an intercept, by
+            its name.
+    """
+
+    index: int
+    value: float
+    solution: Array = field(repr=False)
+    scores: Array = field(repr=False)
+    sigma: float | None
+    path: Path = field(repr=False)
+    variables: dict[str, Array] = field(default_factory=dict, repr=False)

@@ -1,0 +1,1 @@
+"""The ways from a statement to an answer, and the choice among them."""

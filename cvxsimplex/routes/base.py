@@ -1,0 +1,37 @@
+"""What the router asks of a route."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.solution import Solution
+
+
+class Route(ABC):
+    """A route only proposes. Its solutions hold the statement's coordinates, and its `duals`.
+
+    Attributes:
+        solver: A name, or one of CVXPY's solver objects.
+    """
+
+    solver: Any = "CVXSIMPLEX"
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """For `Result.route`."""
+
+    @abstractmethod
+    def solve(self, start: Array | None, finish: bool = True) -> Solution:
+        """`start` has NaN for the variables that have no value.
+
+        Without `finish`, duals and bounds may be left out.
+
+        Raises:
+            Declined: If the route cannot account for the whole statement.
+            NoSolution: As a claim, which the router puts to the test.
+        """
+
+    @abstractmethod
+    def typical_points(self, solution: Array) -> list[Array]:
+        """After a solve, a few other points of the expected sizes; see `Check`."""

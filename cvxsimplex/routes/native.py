@@ -1,0 +1,76 @@
+"""Solving a statement by our own solvers, when lowering accounts for all of it."""
+
+from dataclasses import replace
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.domains import Domain
+from cvxsimplex.core.errors import Declined, NoSolution
+from cvxsimplex.core.operators import coordinates
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.solution import Multipliers, Solution
+from cvxsimplex.core.status import Status
+from cvxsimplex.expressions.attributes import other_attributes
+from cvxsimplex.lowering.base import Lowering
+from cvxsimplex.lowering.columns import sums_along_an_axis
+from cvxsimplex.lowering.matrices import MatrixLowering
+from cvxsimplex.lowering.vectors import VectorLowering
+from cvxsimplex.model.statement import Statement
+from cvxsimplex.routes.base import Route
+from cvxsimplex.routes.columns import ColumnsRoute
+from cvxsimplex.routes.limits import within_limits
+
+
+def native_route(statement: Statement, options: Options, varying: cp.Parameter | None) -> Route:
+    """The one for the statement's kind of variable. Its `solve` may still decline."""
+    variables = statement.space.variables
+    if len(variables) != 1:
+        raise Declined(f"the problem has {len(variables)} variables, not one")
+    if attributes := other_attributes(variables[0]):
+        raise Declined(f"the variable has the attribute {next(iter(attributes))}")
+    if variables[0].id in statement.hermitian:
+        return NativeRoute(MatrixLowering(statement, varying), options)
+    if sums_along_an_axis(statement):
+        return ColumnsRoute(statement, options)
+    return NativeRoute(VectorLowering(statement, varying), options)
+
+
+class NativeRoute(Route):
+    _domain: Domain
+
+    def __init__(self, lowering: Lowering, options: Options) -> None:
+        from cvxsimplex.solvers.native.solver import NativeSolver  # importing Numba takes a while
+
+        self.lowering = lowering
+        self._options = options
+        self._solver = NativeSolver(options)
+
+    @property
+    def description(self) -> str:
+        return f"native ({self._solver.description})"
+
+    def typical_points(self, solution: Array) -> list[Array]:
+        rng = np.random.default_rng(0)
+        return [coordinates(self._domain.typical_point(rng)) for _ in range(2)]
+
+    def solve(self, start: Array | None, finish: bool = True) -> Solution:
+        lowering = self.lowering
+        problem = lowering.problem()
+        self._domain = problem.domain
+        if start is not None:
+            start = lowering.point(start) if np.isfinite(start).all() else None
+        try:
+            call = partial(self._solver.solve, problem, start, finish)
+            solution = within_limits(call, lowering.statement, self._options)
+        except NoSolution as failure:
+            if isinstance(failure.certificate, Multipliers):
+                failure.certificate = lowering.duals(failure.certificate)
+            raise
+        if solution.status == Status.INACCURATE and lowering.suits_conic_steps:
+            raise Declined("gradient steps did not reach full accuracy")
+        multipliers = solution.multipliers if finish else None
+        duals = None if multipliers is None else lowering.duals(multipliers)
+        return replace(solution, point=coordinates(solution.point), duals=duals)

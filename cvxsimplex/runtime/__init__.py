@@ -1,0 +1,1 @@
+"""Workers, interrupts and compilation."""

@@ -1,1 +1,0 @@
-"""Choosing a solution from a path that the user declared."""

@@ -1,0 +1,1 @@
+"""The convex solvers. Each says which parts of a `Problem` it accepts."""

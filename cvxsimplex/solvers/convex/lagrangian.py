@@ -1,0 +1,195 @@
+"""The method of multipliers, for equalities and the Dantzig set on the spectraplex.
+
+Each round minimises the objective plus the `AugmentedLagrangian` terms by projected gradient steps,
+and then updates the multipliers. Early rounds are solved loosely. The penalty parameter grows
+whenever the violation does not fall fast enough.
+
+Before the first round, the violation alone is minimised. If it stays positive, its residuals are a
+Farkas certificate that the set is empty.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from cvxsimplex.core.arrays import Array, inner
+from cvxsimplex.core.constraints import ExactMeasurements, GradientBall
+from cvxsimplex.core.domains import SpectraplexDomain
+from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution, OutOfTime
+from cvxsimplex.core.losses import Composite
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.penalties import ConcavePenalty
+from cvxsimplex.core.problem import Problem
+from cvxsimplex.core.quadratic import Quadratic
+from cvxsimplex.core.solution import Multipliers, Solution
+from cvxsimplex.core.status import Status
+from cvxsimplex.solvers.convex.gradient import GAP_LOOKAHEAD, GradientSolver, GradientState
+from cvxsimplex.solvers.first_order import projected_gradient as pg
+from cvxsimplex.solvers.first_order.lagrangian import AugmentedLagrangian, SmallGradient
+
+# Violations are distances, relative to the trace.
+_FEASIBLE = 1e-10
+_NEARLY_FEASIBLE = 1e-7  # still returned, as inaccurate
+
+# Penalty parameters and gaps are relative to the objective's range.
+_FIRST_PENALTY = 20
+_MAX_PENALTY = 1e12
+_PENALTY_GROWTH = 3  # also the least factor by which a round should cut the violation
+_FIRST_GAP = 1e-3
+_GAP_CUT = 10  # each round's gap is this far under the last one, and under the violation
+
+_MAX_ROUNDS = 200
+_MAX_STEPS = 3000  # in one round
+_MAX_UNFINISHED = 20  # rounds that run out of steps
+
+_SEPARATING_GAP = 0.1  # of the least violation: the accuracy that shows it to be positive
+_MAX_NEWTON_STEPS = 40
+_RADIUS_TOLERANCE = 1e-5
+
+
+class LagrangianSolver(GradientSolver):
+    accepts = (
+        Quadratic,
+        Composite,
+        SpectraplexDomain,
+        ConcavePenalty,
+        ExactMeasurements,
+        GradientBall,
+    )
+
+    _VALUE_ROUNDING = 1e-8  # what the violation that is allowed can gain
+    _TINY_WEIGHT = 1e-9  # dropping a larger one would break the constraints
+
+    def __init__(self, problem: Problem, options: Options, near: Array | None = None) -> None:
+        super().__init__(problem, options, near)
+        self._lagrangian = AugmentedLagrangian(problem, cast(SpectraplexDomain, problem.domain))
+        self._has_feasible_point = False
+
+    def _first_point(self) -> Array:
+        return self.problem.domain.centre()
+
+    @classmethod
+    def why_not(cls, problem: Problem) -> str | None:
+        return super().why_not(problem) if problem.constraints else "there are no constraints"
+
+    def finish(self, solution: Solution) -> Solution:
+        x = solution.point
+        state = cast(GradientState, solution.solver_state)
+        multipliers = [y for y in state.multipliers if y is not None]
+        gradient = self._whole_objective(x)[1] + self._lagrangian.adjoint(multipliers)
+        level = inner(gradient, x)
+        solution = replace(
+            solution, multipliers=self._with_constraints(gradient, level, multipliers)
+        )
+        if self._project.max_size is not None:
+            return solution
+        gap = level - self.problem.domain.linear_minimum(gradient)
+        return self.with_gap(solution, gap - self._lagrangian.slackness(x, multipliers))
+
+    @property
+    def _state(self) -> GradientState:
+        return GradientState(self._gap, self._lagrangian.multipliers)
+
+    def _restore(self, state: GradientState) -> None:
+        super()._restore(state)
+        self._lagrangian.multipliers = state.multipliers
+
+    def _minimize(self, function: pg.SmoothFunction) -> bool:
+        self._require_feasible_point()
+        feasible_point = self._x
+        scale = self.objective_range
+        penalty = _FIRST_PENALTY * scale / self.problem.domain.total**2
+        is_warm = self._lagrangian.multipliers[0] is not None
+        gap = 0.0 if is_warm else _FIRST_GAP
+        last_violation = math.inf
+        n_unfinished = 0
+        for _ in range(_MAX_ROUNDS):
+            augmented = partial(self._augmented, function, penalty)
+            has_converged = self._descend(augmented, gap * scale, _MAX_STEPS)
+            violation = self._lagrangian.update(self._x, penalty)
+            if has_converged and violation <= _FEASIBLE and gap <= self.options.tol:
+                return True
+            n_unfinished += not has_converged
+            is_stuck = penalty > _MAX_PENALTY * scale or n_unfinished > _MAX_UNFINISHED
+            if is_stuck or self.options.expired:
+                break
+            if violation > max(last_violation / _PENALTY_GROWTH, _FEASIBLE):
+                penalty *= _PENALTY_GROWTH
+            gap = min(violation, gap or math.inf) / _GAP_CUT
+            last_violation = violation
+        if violation > _NEARLY_FEASIBLE:
+            if self._project.max_size is not None:
+                message = "No point of that rank was found that is feasible."
+                raise NoSolution(Status.NOT_FOUND, message)
+            self._move_to(feasible_point)
+        return False
+
+    def _augmented(
+        self, function: pg.SmoothFunction, penalty: float, x: Array
+    ) -> tuple[float, Array]:
+        value, gradient = function(x)
+        added_value, added_gradient = self._lagrangian.value_and_gradient(x, penalty)
+        return value + added_value, gradient + added_gradient
+
+    def _require_feasible_point(self) -> None:
+        if self._has_feasible_point or self._minimize_violation() <= 0:
+            self._has_feasible_point = True
+            return
+        residuals = self._lagrangian.next_multipliers(self._x, 1.0)
+        gradient = self._lagrangian.adjoint(residuals)
+        level = self.problem.domain.linear_minimum(gradient)
+        certificate = self._with_constraints(gradient, level, residuals)
+        ball = self._lagrangian.ball
+        if ball is None or self._lagrangian.residuals:
+            message = "No point meets all the constraints."
+            raise NoSolution(Status.INFEASIBLE, message, certificate=certificate)
+        raise EmptyDantzigSet(ball.radius, self._least_radius(ball), certificate=certificate)
+
+    def _minimize_violation(self) -> float:
+        """Move to the least violation. Return a positive number if that proves the set empty."""
+        total = self.problem.domain.total
+        violation = partial(self._lagrangian.value_and_gradient, penalty=1.0)  # ½ distance²
+
+        def is_done(current: pg.Iterate) -> bool:
+            if current.value <= (_FEASIBLE * total) ** 2 / 2:
+                return True
+            enough = _SEPARATING_GAP * current.value
+            if current.stationarity * total > GAP_LOOKAHEAD * enough:
+                return False
+            return self._project.gap(current.point, current.gradient, enough) <= enough
+
+        first = pg.begin(violation, self._x)
+        last, _ = pg.descend(violation, self._project, first, is_done, self.options)
+        self._x = last.point
+        if last.value <= (10 * _FEASIBLE * total) ** 2:
+            return 0.0
+        if self.options.expired:
+            raise OutOfTime
+        residuals = self._lagrangian.next_multipliers(self._x, 1.0)
+        return self._lagrangian.least_slackness(self._x, residuals)
+
+    def _least_radius(self, ball: SmallGradient) -> float:
+        """By Newton's method from below: the least slackness falls at the rate ‖y‖∗."""
+        asked = ball.radius
+        for _ in range(_MAX_NEWTON_STEPS):
+            slackness = self._minimize_violation()
+            growth = slackness / (ball.dual_norm(ball.next_multiplier(self._x, 1.0)) or 1.0)
+            ball.radius += max(growth, 0.0)
+            if growth <= _RADIUS_TOLERANCE * ball.radius:
+                break
+        ball.radius = asked
+        return ball.radius_at(self._x)
+
+    def _with_constraints(
+        self, gradient: Array, level: float, multipliers: list[Array]
+    ) -> Multipliers:
+        """`_multipliers`, with those of the constraints too."""
+        of_domain = self._multipliers(gradient, level)
+        assert of_domain is not None
+        pairs = zip(self._lagrangian.residuals, multipliers)
+        rows = np.concatenate([[], *(residual.row_weights * y for residual, y in pairs)])
+        ball = None if self._lagrangian.ball is None else multipliers[-1]
+        return replace(of_domain, rows=rows, ball=ball)

@@ -1,0 +1,1 @@
+"""Projected gradient steps, and the projections and penalties that they use."""

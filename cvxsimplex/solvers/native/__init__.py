@@ -1,0 +1,1 @@
+"""The choice of a native solver and an outer method for a `Problem`."""

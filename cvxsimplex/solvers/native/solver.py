@@ -1,0 +1,197 @@
+"""The choice of a convex solver and an outer method for a `Problem`."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.constraints import GradientBall, MaxSize
+from cvxsimplex.core.domains import SimplexDomain, SpectraplexDomain
+from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.majorant import CONVEX_PART_ONLY
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.penalties import LargestEntry
+from cvxsimplex.core.problem import Problem
+from cvxsimplex.core.quadratic import Quadratic
+from cvxsimplex.core.solution import Solution
+from cvxsimplex.core.status import Status
+from cvxsimplex.solvers.convex.base import ProblemSolver
+from cvxsimplex.solvers.convex.dantzig import DantzigSolver
+from cvxsimplex.solvers.convex.gradient import GradientSolver
+from cvxsimplex.solvers.convex.lagrangian import LagrangianSolver
+from cvxsimplex.solvers.convex.mixture import MixtureSolver
+from cvxsimplex.solvers.convex.polytope import PolytopeSolver
+from cvxsimplex.solvers.convex.quadratic import QuadraticSolver
+from cvxsimplex.solvers.convex.reciprocal import least_cost
+from cvxsimplex.solvers.native.supports import NativeSupports, QuadraticSupports
+from cvxsimplex.solvers.outer import cccp
+from cvxsimplex.solvers.outer.maximum import Maximum, Screening, best_over_pieces
+from cvxsimplex.solvers.outer.rank import RankSearch
+from cvxsimplex.solvers.outer.supports.search import SupportSearch
+
+# In order of preference. A problem goes to the first that accepts all its parts.
+CONVEX_SOLVERS: list[type[ProblemSolver]] = [
+    QuadraticSolver,
+    DantzigSolver,
+    MixtureSolver,
+    LagrangianSolver,
+    GradientSolver,
+]
+_LONG_PROJECTION = 500  # entries, from which one sort beats growing an active set
+_PATIENCE = 25  # of the search over supports
+
+
+def solver_type(problem: Problem) -> type[ProblemSolver]:
+    """The best of the convex solvers that accept a problem; raises `Declined` if none does."""
+    reasons = []
+    for kind in (*_specialists(problem), *CONVEX_SOLVERS):
+        if (reason := kind.why_not(problem)) is None:
+            return kind
+        if type(problem.loss) in kind.accepts and type(problem.domain) in kind.accepts:
+            reasons.append(reason)
+    raise Declined(reasons[0] if reasons else str(reason))
+
+
+def _specialists(problem: Problem) -> list[type[ProblemSolver]]:
+    loss = problem.loss
+    if not isinstance(loss, Quadratic) or loss.terms:
+        return []
+    if loss.is_linear:
+        return [PolytopeSolver] if problem.constraints else []
+    is_projection = np.isscalar(loss.ridge) and not problem.penalties
+    return [GradientSolver] if is_projection and problem.domain.dim > _LONG_PROJECTION else []
+
+
+class NativeSolver:
+    """Solves one problem, or those along a path, keeping whatever carries over.
+
+    Attributes:
+        description: Of the methods that the last solve used.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.description = ""
+        self._solver: ProblemSolver | None = None
+        self._last: Array | None = None
+
+    def solve(self, problem: Problem, start: Array | None = None, finish: bool = True) -> Solution:
+        """Without `finish`, multipliers and bounds may be left out.
+
+        Raises:
+            Declined: If no native method takes all the problem's parts.
+        """
+        if (limit := problem.find(MaxSize)) is not None:
+            return self._within_size(problem.without(MaxSize), limit, start)
+        if self._last is not None and len(self._last) != problem.domain.dim:
+            self._last = None
+        kind = solver_type(problem)
+        if (term := problem.find(LargestEntry)) is not None:
+            solution = self._by_largest_entry(kind, problem, term)
+        else:
+            try:
+                solution = self._by_cccp(kind, problem, start, finish)
+            except Declined:  # the active set has outgrown its limit
+                if GradientSolver.why_not(problem) is not None:
+                    raise
+                solution = self._by_cccp(GradientSolver, problem, start, finish)
+        self._last = solution.point
+        return solution
+
+    def search(
+        self,
+        unlimited: Problem,
+        limit: MaxSize,
+        relaxed: Solution,
+        start: Array | None = None,
+        patience: int = _PATIENCE,
+    ) -> Solution:
+        """The best support found for a vector, given the solution without the limit."""
+        inner_solver = NativeSolver(replace(self.options, starts=1, verbose=False))
+        kind = QuadraticSupports if isinstance(unlimited.loss, Quadratic) else NativeSupports
+        supports = kind(unlimited, limit, relaxed, inner_solver.solve, self.options, patience)
+        if (solution := supports.enumerated()) is None:
+            first_starts = [] if start is None else [start]
+            solution = SupportSearch(supports).run(first_starts).bounded_by(relaxed)
+        return supports.finish(solution)
+
+    def _by_cccp(
+        self, kind: type[ProblemSolver], problem: Problem, start: Array | None, finish: bool
+    ) -> Solution:
+        self.description = kind.description
+        make_solver = partial(kind, problem, self.options, self._last)
+        solver = self._solver
+        if solver is None or type(solver) is not kind or not solver.adopt(problem):
+            self._solver = solver = make_solver()
+        elif not problem.is_convex and start is not None and self._is_last(start):
+            limit = solver.limit_of_steps()  # from the last solution, under the new penalty
+            start = start if limit is None else limit
+        return cccp.minimize(make_solver, start, self.options, solver, finish)
+
+    def _is_last(self, point: Array) -> bool:
+        return self._last is not None and np.array_equal(point, self._last)
+
+    def _by_largest_entry(
+        self, kind: type[ProblemSolver], problem: Problem, term: LargestEntry
+    ) -> Solution:
+        if not problem.without(LargestEntry).is_convex:
+            raise Declined("an inverse or ℓ∞ norm is mixed with another nonconvex term")
+        self.description = "active set, for each possible largest entry"
+        solver = kind(problem, self.options)
+        assert isinstance(solver, QuadraticSolver)
+        dim, total = problem.domain.dim, problem.domain.total
+        entries = sp.eye_array(dim, format="csr")
+        maximum = Maximum(entries, np.zeros(dim), term.inverse_weight, term.weight, ceiling=total)
+        return best_over_pieces(solver, maximum, _screen_entries(solver, term))
+
+    def _within_size(self, unlimited: Problem, limit: MaxSize, start: Array | None) -> Solution:
+        domain = unlimited.domain
+        if not isinstance(domain, SpectraplexDomain):
+            _require_searchable(unlimited)
+        relaxed = self.solve(unlimited, start)
+        if limit.is_met_by(domain.spectrum(relaxed.point)):
+            return relaxed
+        if not isinstance(domain, SpectraplexDomain):
+            self.description += ", with a search over supports"
+            return self.search(unlimited, limit, relaxed, start)
+        self.description += ", with hard thresholding"
+        assert self._solver is not None
+        descend = partial(_hard_threshold, unlimited, limit.size, relaxed.point, self.options)
+        search = RankSearch(descend, domain, limit.size, relaxed, relaxed.point)
+        return search.run(self.options, self._solver.objective_tolerance)
+
+
+def _require_searchable(problem: Problem) -> None:
+    if problem.concavity is None or problem.find(GradientBall) is not None:
+        raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
+    if not isinstance(problem.domain, SimplexDomain):
+        raise Declined(f"the search over supports does not take {type(problem.domain).__name__}")
+
+
+def _screen_entries(solver: QuadraticSolver, term: LargestEntry) -> Screening:
+    """Bounds from the minimum f* of the convex part, where r is the reduced gradient.
+
+    By convexity f(x) ≥ f* + rⱼ xⱼ. So entry j, as the largest, gives at least f* plus the minimum
+    over t of (rⱼ − b) t + a / t. That rules out most entries without a solve.
+    """
+    problem = solver.problem
+    plain = solver.minimize(CONVEX_PART_ONLY)
+    x = plain.point
+    if plain.status != Status.OPTIMAL:
+        return replace(Screening.none(x.size), incumbent=plain)
+    multipliers, _ = solver.multipliers(plain, problem.loss.gradient(x))
+    # Above a positive floor, xⱼ has less far to go, and the multiplier says less than this.
+    has_floor = problem.linear_constraints.lower > 0
+    reduced = np.where(has_floor, 0.0, multipliers.reduced_gradient.clip(0))
+    in_entry = least_cost(term.inverse_weight, problem.domain.total, reduced - term.weight)
+    return Screening(plain, np.lexsort((reduced, -x)), plain.value - term.value(x) + in_entry)
+
+
+def _hard_threshold(
+    problem: Problem, rank: int, near: Array, options: Options, start: Array
+) -> Solution:
+    solver = solver_type(problem)(problem, options, near)
+    assert isinstance(solver, GradientSolver)
+    return solver.finish(solver.minimize_within_size(rank, start))

@@ -1,0 +1,280 @@
+"""A `Problem` with at most k nonzeros, for the search over supports."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from itertools import combinations
+from typing import Protocol, TypeVar, cast
+
+import numpy as np
+import scipy.sparse as sp
+
+from cvxsimplex.core.arrays import Array, Indices
+from cvxsimplex.core.constraints import MaxSize
+from cvxsimplex.core.domains import SimplexDomain
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.losses import Loss
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.penalties import NegativeSquares, Penalty, TradingCost
+from cvxsimplex.core.problem import Problem
+from cvxsimplex.core.quadratic import Form, Quadratic
+from cvxsimplex.core.solution import Multipliers, Solution
+from cvxsimplex.core.status import Status
+from cvxsimplex.solvers import highs
+from cvxsimplex.solvers.first_order.hard_thresholding import hard_threshold
+from cvxsimplex.solvers.outer.supports.feasibility import Polyhedron
+from cvxsimplex.solvers.outer.supports.problem import CountedEntries, LocalModel, SupportProblem
+from cvxsimplex.solvers.qp import hessian
+from cvxsimplex.solvers.qp.active_set import ActiveSet
+from cvxsimplex.solvers.qp.batch_kernel import minimize_each
+from cvxsimplex.solvers.qp.standard_form import StandardForm
+
+_ROUNDING = 1e-13  # of the terms that a quadratic sums
+_CONCAVITIES = np.geomspace(0.005, 5, 9)  # times the loss's typical curvature
+_THRESHOLDING_STEPS = 30
+_MAX_ENUMERATED = 3000  # supports
+_MAX_ENUMERATED_DIM = 80  # each support costs the kernel a pass over all the entries
+
+
+class Solve(Protocol):
+    def __call__(
+        self, problem: Problem, start: Array | None = None, finish: bool = True
+    ) -> Solution: ...
+
+
+class NativeSupports(SupportProblem):
+    """For any loss, with trading costs and the negative ℓ₂ penalty beside it.
+
+    `solve` is for problems without the limit, as `unlimited` is. The `solver_state` of a solution
+    on a support gives the multipliers there, since few of those solutions ever need them.
+    """
+
+    n_swaps = 12
+    has_exact_model = False
+
+    def __init__(
+        self,
+        unlimited: Problem,
+        limit: MaxSize,
+        relaxed: Solution,
+        solve: Solve,
+        options: Options,
+        patience: int,
+    ) -> None:
+        self._problem = unlimited
+        self._solve = solve
+        self._dim = unlimited.domain.dim
+        self._constraints = unlimited.linear_constraints
+        assert unlimited.concavity is not None
+        self._concavity = np.broadcast_to(unlimited.concavity, self._dim)
+        lower, upper = self._constraints.lower, self._constraints.upper
+        self.entries = CountedEntries(lower, upper, unlimited.domain.total)
+        self.limit = self.entries.tightened(limit)
+        self.relaxed = relaxed
+        self.options = options
+        self.patience = patience
+        self.is_plain = not (unlimited.penalties or unlimited.constraints or limit.min_weight)
+        self.objective_tolerance = self._tolerance()
+
+    def _tolerance(self) -> float:
+        return self.options.tol * abs(self.relaxed.value)
+
+    def enumerated(self) -> Solution | None:
+        """The global minimum, where all the supports can be tried at once."""
+        return None
+
+    def counted(self, solution: Solution) -> Array:
+        return solution.point
+
+    def solve_on(self, support: Indices, min_weight: float) -> Solution | None:
+        restricted = self._restricted(self._problem.loss.restrict(support), support, min_weight)
+        if not math.isfinite(restricted.loss.value(restricted.domain.centre())):
+            return None  # some observation has no likelihood on this support
+        if (found := _unless_infeasible(partial(self._solve, restricted))) is None:
+            return None
+        x = np.bincount(support, found.point, self._dim)
+        return Solution(x, self._problem.objective(x), solver_state=lambda: found.multipliers)
+
+    def local_model(self, solution: Solution) -> LocalModel:
+        x = solution.point
+        loss = self._problem.loss
+        rows = hessian.CachedRows(loss.quadratic_model(x), self._dim)
+        return self._with_multipliers(solution, loss.gradient(x), rows)
+
+    def concavities(self) -> Array:
+        x = self.relaxed.point
+        model = self._problem.loss.quadratic_model(x)
+        by_curvature = np.median(hessian.diagonal(model, self._dim)[x > 0]) / 2
+        return _CONCAVITIES * (by_curvature or np.ptp(model.gradient(x)) / self.entries.total)
+
+    def solve_with_concavity(self, concavity: float, start: Solution) -> Solution:
+        return self._solve(self._problem.plus(NegativeSquares(concavity)), start.point, False)
+
+    def polyhedron(self) -> Polyhedron:
+        form = StandardForm(self._problem)
+        size = form.lower.size
+        segments = np.arange(form.n_slacks, size)
+        summed = sp.csr_array((np.ones(segments.size), (form.owner, segments)), (self._dim, size))
+        programme = highs.Programme(
+            cost=np.zeros(size),
+            rows=form.rows,
+            row_lower=form.rhs,
+            row_upper=form.rhs,
+            lower=form.lower,
+            upper=form.upper,
+            is_integer=np.zeros(size, dtype=bool),
+        )
+        return Polyhedron(programme, summed, form.base / form.unit, form.unit)
+
+    def more_starts(self, best: Solution | None) -> Iterator[Array]:
+        loss = self._problem.loss
+        if isinstance(loss, Quadratic):  # thresholding could put a likelihood on its pole
+            domain = cast(SimplexDomain, self._problem.domain)
+            yield hard_threshold(
+                loss, domain, self.limit.size, self.relaxed.point, self.options,
+                max_steps=_THRESHOLDING_STEPS,
+            )  # fmt: skip
+
+    def finish(self, solution: Solution) -> Solution:
+        """With the multipliers on its support; that of a zero only where it is positive."""
+        x = solution.point
+        model = self.local_model(solution)
+        reduced = model.gradient + model.trading_rates * np.sign(x - model.holdings)
+        at_upper = np.where(x == self.entries.upper, reduced.clip(max=0), 0.0)
+        reduced = np.where(x == self.entries.lower, reduced.clip(min=0), at_upper)
+        on_support = _multipliers_of(solution)
+        of_rows = np.empty(0) if on_support is None else on_support.rows
+        gradient = self._problem.loss.gradient(x) + self._problem.concave_gradient(x)
+        of_total = (model.gradient - gradient - of_rows @ self._constraints.rows)[x.argmax()]
+        multipliers = Multipliers(float(of_total), reduced, of_rows)
+        return replace(solution, value=self._problem.objective(x), multipliers=multipliers)
+
+    def _restricted(self, loss: Loss, support: Indices, min_weight: float) -> Problem:
+        """The problem in the entries of `support`, with this loss in them."""
+        problem = self._problem
+        penalties: list[Penalty] = [
+            cost.restrict(support) for cost in problem.find_all(TradingCost)
+        ]
+        if not problem.is_convex:
+            penalties.append(NegativeSquares(self._concavity[support]))
+        has_constraints = problem.constraints or min_weight
+        constraints = [self._constraints.restrict(support, min_weight)] if has_constraints else []
+        domain = replace(problem.domain, dim=support.size)
+        return Problem(loss, domain, tuple(penalties), tuple(constraints))
+
+    def _with_multipliers(
+        self, solution: Solution, loss_gradient: Array, rows: hessian.CachedRows
+    ) -> LocalModel:
+        x = solution.point
+        constraints = self._constraints
+        gradient = loss_gradient - 2 * self._concavity * x
+        binding_rows = np.ones((1, self._dim))
+        holdings = rates = np.zeros(self._dim)
+        if (multipliers := _multipliers_of(solution)) is None:
+            gradient -= gradient[x != 0].mean()
+        else:
+            gradient += multipliers.total + multipliers.rows @ constraints.rows
+            is_binding = (multipliers.rows != 0) | constraints.is_equality
+            binding_rows = np.vstack([binding_rows, constraints.rows[is_binding]])
+            if (trading := self._problem.trading) is not None:
+                holdings = trading.holdings
+                rates = trading.rates + multipliers.rows @ trading.rows
+        return LocalModel(x, gradient, rows, binding_rows, self._concavity, holdings, rates)
+
+
+class QuadraticSupports(NativeSupports):
+    """For a quadratic loss. Each support is solved from rows of the Hessian, which are kept."""
+
+    has_exact_model = True
+
+    @cached_property
+    def _loss(self) -> Quadratic:
+        return hessian.prepare(cast(Quadratic, self._problem.loss), self.entries.total)
+
+    @cached_property
+    def _hessian(self) -> hessian.CachedRows:
+        return hessian.CachedRows(self._loss, self._dim)
+
+    @cached_property
+    def _at_zero(self) -> tuple[float, Array]:
+        return self._loss.value_and_gradient(np.zeros(self._dim))
+
+    def _tolerance(self) -> float:
+        x = self.relaxed.point
+        of_squares = (np.sqrt(np.abs(self._hessian.diagonal)) @ x) ** 2
+        return _ROUNDING * (of_squares + np.abs(self._at_zero[1]) @ x + self._concavity.max())
+
+    def enumerated(self) -> Solution | None:
+        size = self.limit.size
+        is_small = (
+            self._dim <= _MAX_ENUMERATED_DIM and math.comb(self._dim, size) <= _MAX_ENUMERATED
+        )
+        if not (self.is_plain and is_small):
+            return None
+        places = np.array(list(combinations(range(self._dim), size)))
+        supports = np.zeros((len(places), self._dim), dtype=bool)
+        np.put_along_axis(supports, places, True, axis=1)
+        total = self.entries.total
+        gram = total * self._hessian.rows(np.arange(self._dim))
+        linear = self._at_zero[1]
+        points = minimize_each(gram, np.tile(linear, (len(supports), 1)), supports=supports)
+        gradients = points @ gram + linear
+        values = np.einsum("ij,ij->i", points, gradients + linear) / 2
+        levels = np.einsum("ij,ij->i", points, gradients)
+        gaps = levels - np.where(supports, gradients, np.inf).min(axis=1)
+        x = total * points[values.argmin()]
+        value = self._problem.objective(x)
+        # Gram matrices lose digits, so only differences are taken from them.
+        bound = value + total * float((values - gaps).min() - values.min())
+        return Solution(x, value, history=[value], lower_bound=bound)
+
+    def solve_on(self, support: Indices, min_weight: float) -> Solution | None:
+        value_at_zero, gradient_at_zero = self._at_zero
+        gram = self._hessian.rows(support).take(support, axis=1)
+        linear = gradient_at_zero[support]
+        multipliers = None
+        if self.is_plain:
+            total = self.entries.total
+            weights = total * minimize_each(total * gram, linear[None])[0]
+        else:
+            loss = Quadratic(((0.5, Form(gram)),), linear=linear)
+            solve = partial(self._minimize, self._restricted(loss, support, min_weight))
+            if (found := _unless_infeasible(solve)) is None:
+                return None
+            weights, multipliers = found
+        x = np.bincount(support, weights, self._dim)
+        value = value_at_zero + weights @ (gram @ weights / 2 + linear) + self._problem.penalty(x)
+        return Solution(x, value, solver_state=multipliers)
+
+    def local_model(self, solution: Solution) -> LocalModel:
+        support = np.flatnonzero(solution.point)
+        gradient = solution.point[support] @ self._hessian.rows(support) + self._at_zero[1]
+        return self._with_multipliers(solution, gradient, self._hessian)
+
+    def _minimize(self, restricted: Problem) -> tuple[Array, Callable[[], Multipliers | None]]:
+        if not restricted.is_convex:
+            found = self._solve(restricted)
+            return found.point, lambda: found.multipliers
+        loss = cast(Quadratic, restricted.loss)
+        active_set = ActiveSet(restricted)
+        weights, _ = active_set.minimize(loss.linear, self.options)
+        rule = active_set.multiplier_rule()
+        return weights, cache(lambda: rule(loss.gradient(weights))[0])
+
+
+Answer = TypeVar("Answer")
+
+
+def _unless_infeasible(solve: Callable[[], Answer]) -> Answer | None:
+    try:
+        return solve()
+    except NoSolution as failure:
+        if failure.status != Status.INFEASIBLE:
+            raise
+        return None
+
+
+def _multipliers_of(solution: Solution) -> Multipliers | None:
+    compute = solution.solver_state
+    return compute() if callable(compute) else None

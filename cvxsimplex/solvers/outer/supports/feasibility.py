@@ -1,0 +1,70 @@
+"""Any feasible support, or proof that there is none, by a mixed-integer linear programme.
+
+find z, and u in {0, 1}ⁿ,   with z in the polyhedron,  least · u ≤ x(z) ≤ most · u,  Σu ≤ k
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from cvxsimplex.core.arrays import Array, Coefficients, Mask, SparseMatrix
+from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.status import Status
+from cvxsimplex.solvers import highs
+
+
+@dataclass(frozen=True, eq=False)
+class Polyhedron:
+    """The feasible z of a `programme`. The counted entries are x = units · (map z + base)."""
+
+    programme: highs.Programme
+    map: SparseMatrix
+    base: Coefficients
+    units: Coefficients
+
+
+def feasible_support(
+    polyhedron: Polyhedron, least: Array, most: Array, size: int, options: Options
+) -> Mask:
+    """`least` and `most` are finite, and bound each entry that is used. All False if time runs out.
+
+    Raises:
+        NoSolution: If no support of that size is feasible.
+    """
+    programme = _with_indicators(polyhedron, least, most, size)
+    solver = highs.run(programme, highs.feasibility_settings(options), options)
+    if highs.is_infeasible(solver):
+        message = f"No point with at most {size} nonzeros meets the other constraints."
+        raise NoSolution(Status.INFEASIBLE, message, is_proved=True)
+    found = solver.getSolution()
+    if not found.value_valid:
+        return np.zeros(least.size, dtype=bool)
+    return np.rint(found.col_value[-least.size :]) == 1
+
+
+def _with_indicators(
+    polyhedron: Polyhedron, least: Array, most: Array, size: int
+) -> highs.Programme:
+    given = polyhedron.programme
+    n = least.size
+    base = np.broadcast_to(polyhedron.base, n)
+    rows = sp.block_array(
+        [
+            [given.rows, None],
+            [polyhedron.map, sp.diags_array(-most / polyhedron.units)],
+            [-polyhedron.map, sp.diags_array(least / polyhedron.units)],
+            [None, np.ones((1, n))],
+        ],
+        format="csc",
+    )
+    return highs.Programme(
+        cost=np.zeros(rows.shape[1]),
+        rows=rows,
+        row_lower=np.append(given.row_lower, np.full(2 * n + 1, -np.inf)),
+        row_upper=np.concatenate([given.row_upper, -base, base, [size]]),
+        lower=np.append(given.lower, np.zeros(n)),
+        upper=np.append(given.upper, np.ones(n)),
+        is_integer=np.append(given.is_integer, np.ones(n, dtype=bool)),
+    )

@@ -1,0 +1,1 @@
+"""The compiled active-set method for quadratic programmes on the simplex."""

@@ -1,0 +1,1 @@
+"""Choosing among fits: criteria, cross-validation, densities and tomography."""

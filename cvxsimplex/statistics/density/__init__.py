@@ -1,0 +1,1 @@
+"""Densities as mixtures of Gaussians."""

@@ -1,0 +1,1 @@
+"""Quantum states from Pauli counts or expectations."""
