@@ -1,7 +1,7 @@
 """The types of arrays, and the few operations that treat all their kinds alike."""
 
 import math
-from typing import Any, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,8 +32,14 @@ def hermitian_part(x: Array) -> Array:
     return (x + x.conj().T) / 2
 
 
-def dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sp.issparse(matrix) else cast(Array, matrix)
+class HasDenseForm(Protocol):
+    """A sparse array of any format, as products and reductions give."""
+
+    def toarray(self) -> Array: ...
+
+
+def dense(matrix: Array | HasDenseForm) -> Array:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
 
 
 def is_mostly_filled(matrix: Matrix) -> bool:

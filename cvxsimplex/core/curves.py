@@ -9,6 +9,8 @@ from scipy.special import entr
 
 from cvxsimplex.core.arrays import Array, Coefficients
 
+_EXPONENTS_OF_ANY_NUMBER = (0, 1, 2, 4, 8, 16)
+
 
 class Curve(ABC):
     """A convex or concave function φ on [`least_argument`, ∞), applied to each entry."""
@@ -84,7 +86,7 @@ class Power(Curve):
 
     @property
     def least_argument(self) -> float:
-        return -math.inf if self.exponent in (0, 1, 2, 4, 8, 16) else 0.0
+        return -math.inf if self.exponent in _EXPONENTS_OF_ANY_NUMBER else 0.0
 
     def value(self, u: Array) -> Array:
         return u**self.exponent

@@ -3,11 +3,13 @@
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from scipy.linalg.lapack import dpotrf, zpotrf
 
 from cvxsimplex.core.arrays import Array, Coefficients, Matrix, dense
 
 _ROUNDING = 1e-8  # eigenvalues this far below zero, relative to the diagonal, are put down to it
 _LEAST_SIZE = 1e-12  # of the largest diagonal entry, for a row of zeros
+_PROOF_STRICTNESS = 1e-5  # of that allowance, where a proof of optimality rests on the answer
 _MAX_DENSE_DIM = 5000
 
 
@@ -26,17 +28,16 @@ def is_convex_on_plane(hessian: Array, sizes: Array) -> bool:
 
     The directions eⱼ − eₖ span that plane, for any one k. The smallest row adds least rounding.
     """
-    strictness = 1e-5  # a proof of optimality rests on this, so it allows for only true rounding
     k = sizes.argmin()
     on_plane = hessian - hessian[k] - hessian[k, :, None] + hessian[k, k]
-    return is_semidefinite(on_plane, strictness * sizes)
+    return is_semidefinite(on_plane, _PROOF_STRICTNESS * sizes)
 
 
 def has_cholesky_factor(matrix: Array, shift: Coefficients) -> bool:
     """Whether a Hermitian matrix is positive definite once `shift` is added to its diagonal."""
     shifted = np.array(matrix, dtype=np.result_type(matrix, float))
     np.fill_diagonal(shifted, matrix.diagonal() + shift)
-    (cholesky,) = scipy.linalg.get_lapack_funcs(["potrf"], (shifted,))
+    cholesky = zpotrf if np.iscomplexobj(shifted) else dpotrf
     _, failed_pivot = cholesky(shifted.T, lower=True, overwrite_a=True, clean=False)
     return bool(failed_pivot == 0)
 
@@ -47,8 +48,8 @@ def convexity_shortfall(matrix: Matrix) -> float:
     It is the least such s, except for large sparse matrices, where it is Gershgorin's bound.
     """
     diagonal = matrix.diagonal().real
-    if sp.issparse(matrix):
-        radii = abs(matrix).sum(axis=0) - abs(diagonal)
+    if not isinstance(matrix, np.ndarray):
+        radii = abs(sp.csr_array(matrix)) @ np.ones(diagonal.size) - abs(diagonal)
         gershgorin = max(0.0, float((radii - diagonal).max()))
         if gershgorin == 0 or diagonal.size > _MAX_DENSE_DIM:
             return gershgorin

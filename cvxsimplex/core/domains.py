@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import final
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg.lapack import dpstrf, zpstrf
 
 from cvxsimplex.core.arrays import Array, hermitian_part, inner
 
@@ -40,7 +40,8 @@ class Domain(ABC):
 
     def random_point(self, rng: np.random.Generator) -> Array:
         """A point far from the centre, for a restart."""
-        return self.project(self.total * _sparse_dirichlet(self.dim, rng))
+        concentration = min(1.0, _TYPICAL_SIZE / self.dim)
+        return self.project(self.total * rng.dirichlet(np.full(self.dim, concentration)))
 
     def typical_point(self, rng: np.random.Generator) -> Array:
         """A random point at which a loss is cheap to evaluate."""
@@ -107,12 +108,6 @@ class SimplexDomain(SpectralDomain):
     def linear_minimum(self, gradient: Array) -> float:
         return self.total * float(gradient.min())
 
-    def centre(self) -> Array:
-        return np.full(self.dim, self.total / self.dim)
-
-    def random_point(self, rng: np.random.Generator) -> Array:
-        return self.total * _sparse_dirichlet(self.dim, rng)
-
     def typical_point(self, rng: np.random.Generator) -> Array:
         weights = rng.exponential(size=_TYPICAL_SIZE)
         vertices = rng.integers(self.dim, size=_TYPICAL_SIZE)
@@ -132,7 +127,7 @@ class SpectraplexDomain(SpectralDomain):
 
     def factor(self, x: Array) -> tuple[Array, Array]:
         # A pivoted Cholesky factor costs m r² where an eigendecomposition costs m³.
-        (pivoted_cholesky,) = scipy.linalg.get_lapack_funcs(["pstrf"], (x,))
+        pivoted_cholesky = zpstrf if np.iscomplexobj(x) else dpstrf
         lower, order, rank, _ = pivoted_cholesky(x, tol=_CHOLESKY_CUTOFF * self.total, lower=True)
         root = np.tril(lower[:, : max(rank, 1)])[np.argsort(order)]
         eigenvectors, singular_values, _ = np.linalg.svd(root, full_matrices=False)
@@ -189,7 +184,3 @@ def onto_simplex(v: Array, total: float, max_size: int | None = None) -> Array:
     v[v <= _PROJECTION_ROUNDING * -threshold] = 0.0
     v *= total / v.sum(axis=-1, keepdims=True)
     return v
-
-
-def _sparse_dirichlet(dim: int, rng: np.random.Generator) -> Array:
-    return rng.dirichlet(np.full(dim, min(1.0, _TYPICAL_SIZE / dim)))

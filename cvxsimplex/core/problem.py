@@ -86,7 +86,8 @@ class Problem:
         constraints = self.find(LinearConstraints)
         trades = None if constraints is None else constraints.trades
         if cost is None:
-            return trades and Trading(trades.holdings, np.zeros(self.domain.dim), trades.rows)
+            no_rates = np.zeros(self.domain.dim)
+            return None if trades is None else Trading(trades.holdings, no_rates, trades.rows)
         if trades is None:
             no_rows = np.zeros(self.linear_constraints.rows.shape)
             return Trading(cost.holdings, cost.rates, no_rows)

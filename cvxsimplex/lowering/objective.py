@@ -7,7 +7,7 @@ variable is taken to be nonnegative, or positive semidefinite, since its domain 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -179,11 +179,11 @@ def _link(term: Summand, objective: Objective) -> bool:
     """A smooth convex curve of any affine expression."""
     reader = objective.reader
     found = _curve_of_affine(term, reader)
-    if found is None or not isinstance(found[0], Link):
+    if found is None:
         return False
-    if not is_convex_term(term.atom, term.weights):
+    link, argument = found
+    if not (isinstance(link, Link) and is_convex_term(term.atom, term.weights)):
         return False
-    link, argument = cast(Link, found[0]), found[1]
     matrix = reader.remembered(
         term.atom, "matrix", lambda: argument.weights.full(reader.space.size)
     )

@@ -108,8 +108,9 @@ class ProblemSolver(ConvexSolver):
     def why_not(cls, problem: Problem) -> str | None:
         """The reason why this solver cannot take the problem, or None if it can."""
         for part in problem.parts:
-            if not _is_among(type(part), cls.accepts):
-                return f"{cls.description} does not take {type(part).__name__}"
+            kind: type = type(part)
+            if not _is_among(kind, cls.accepts):
+                return f"{cls.description} does not take {kind.__name__}"
         return None
 
     @property

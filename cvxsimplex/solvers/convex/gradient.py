@@ -243,7 +243,7 @@ class GradientSolver(ProblemSolver):
     def _without_tiny_weights(self) -> Array | None:
         """None if the last projection left none."""
         domain = self.problem.domain
-        size = np.count_nonzero(self._project.weights > self._TINY_WEIGHT * domain.total)
+        size = int(np.sum(self._project.weights > self._TINY_WEIGHT * domain.total))
         has_tiny = 0 < size < np.count_nonzero(self._project.weights)
         if not (has_tiny and isinstance(domain, SpectralDomain)):
             return None
@@ -267,7 +267,7 @@ class GradientSolver(ProblemSolver):
         domain = self.problem.domain
         concavity = self.problem.concavity
         is_linear = isinstance(loss, Quadratic) and loss.is_linear
-        if not (is_linear and isinstance(domain, SpectralDomain) and np.isscalar(concavity)):
+        if not (is_linear and isinstance(domain, SpectralDomain) and isinstance(concavity, float)):
             return None
         at_zero = loss.value(np.zeros_like(x))
         return domain.linear_minimum(loss.gradient(x)) + at_zero - concavity * domain.total**2

@@ -18,6 +18,7 @@ from cvxsimplex.solvers.qp.active_set import ActiveSet
 _ROUNDING = 1e-13  # of the terms that the gradient sums, or of the largest eigenvalue
 _NEARLY_ZERO = 1e3  # times that rounding: a gradient that the active set cannot tell from zero
 _ROW_TOLERANCE = 1e-10  # of the radius
+_ROW_ROUNDING = 10  # times the gradient's rounding, by which a row may be passed too
 _LEAST_NEW_ROWS = 20  # to add in one round, if so many are violated
 _ZERO_SINGULAR_VALUE = 1e-10  # of the largest
 _LP_TOLERANCE = 1e-9  # of the radius at the risk's minimiser
@@ -59,7 +60,7 @@ class GradientRows:
 
     def violated(self, x: Array, radius: float, chosen: Indices) -> Indices:
         """The worst few of the entries that pass the radius, and are not yet `chosen`."""
-        allowed = radius * (1 + _ROW_TOLERANCE) + 10 * self.rounding
+        allowed = radius * (1 + _ROW_TOLERANCE) + _ROW_ROUNDING * self.rounding
         excess = np.abs(self._risk.gradient(x)) - allowed
         excess[chosen] = 0.0
         worst = np.argsort(-excess)[: max(_LEAST_NEW_ROWS, chosen.size // 2)]
@@ -114,7 +115,7 @@ class GradientRows:
             },
         )
         found = interruptibly(call, self._options)
-        if not found.success:
+        if found.x is None or not found.success:
             raise Declined(f"the least radius of the Dantzig set was not found: {found.message}")
         weights = found.x[:-1].clip(0)
         of_upper, of_lower = np.split(-found.ineqlin.marginals, 2)

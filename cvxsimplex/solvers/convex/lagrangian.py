@@ -32,6 +32,7 @@ from cvxsimplex.solvers.first_order.lagrangian import AugmentedLagrangian, Small
 
 # Violations are distances, relative to the trace.
 _FEASIBLE = 1e-10
+_UNSEPARATED = 1e-9  # a least violation that proves nothing
 _NEARLY_FEASIBLE = 1e-7  # still returned, as inaccurate
 
 # Penalty parameters and gaps are relative to the objective's range.
@@ -164,7 +165,7 @@ class LagrangianSolver(GradientSolver):
         first = pg.begin(violation, self._x)
         last, _ = pg.descend(violation, self._project, first, is_done, self.options)
         self._x = last.point
-        if last.value <= (10 * _FEASIBLE * total) ** 2:
+        if last.value <= (_UNSEPARATED * total) ** 2:
             return 0.0
         if self.options.expired:
             raise OutOfTime

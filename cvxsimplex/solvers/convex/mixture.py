@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Matrix
+from cvxsimplex.core.arrays import Array, Matrix, inner
 from cvxsimplex.core.curves import Log
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.errors import LimitWarning, warn
@@ -71,7 +71,7 @@ class MixtureSolver(ProblemSolver):
         gradient = self.loss.gradient(x) + self.problem.concave_gradient(x)
         level = gradient @ x / domain.total
         multipliers = Multipliers(-level, np.where(x > 0, 0.0, gradient - level))
-        gap = gradient @ x - domain.linear_minimum(gradient)
+        gap = inner(gradient, x) - domain.linear_minimum(gradient)
         return self.with_gap(replace(solution, multipliers=multipliers), gap)
 
 

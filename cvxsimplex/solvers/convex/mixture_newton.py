@@ -31,8 +31,9 @@ _SUFFICIENT_DECREASE = 0.1  # Armijo's share of the promised decrease
 _LEAST_STEP = 1e-12
 _ROUNDING = 1e-15
 
-_MANY_ROWS = 4000  # from this many, and four for each component, a sample gives the start
-_SAMPLE_STRIDE = 8
+_MANY_ROWS = 4000  # from this many, a sample of them gives the start
+_TALL = 4  # rows for each component, which that needs too
+_ROWS_PER_SAMPLED = 8
 _SAMPLE_TOLERANCE = 1e-2
 _KEPT_BY_START = 0.99  # the even mixture takes the rest
 
@@ -56,7 +57,7 @@ class MixtureNewton:
     def minimize(self, linear: Array, tol: float, options: Options) -> Array:
         """Return the weights at which the gap fell to `tol`, or the rounds or the time ran out."""
         n_rows, n_components = self._L.shape
-        if not self._working_set.size and n_rows > max(_MANY_ROWS, 4 * n_components):
+        if not self._working_set.size and n_rows > max(_MANY_ROWS, _TALL * n_components):
             self._start_from_sample(linear, options)
         for _ in range(_MAX_ROUNDS):
             x = self._all_weights()
@@ -77,7 +78,7 @@ class MixtureNewton:
         return x / x.sum()
 
     def _start_from_sample(self, linear: Array, options: Options) -> None:
-        rows = slice(None, None, _SAMPLE_STRIDE)
+        rows = slice(None, None, _ROWS_PER_SAMPLED)
         sample = self._L[rows]
         if isinstance(sample, np.ndarray):
             sample = np.ascontiguousarray(sample)
@@ -89,20 +90,20 @@ class MixtureNewton:
     def _renew_working_set(self, gains: Array) -> None:
         """Drop the unused components, and take in a spread of those with a positive gain.
 
-        Neighbouring columns tend to be alike, so local peaks of the gain and an even sample of the
+        Neighbouring columns tend to be alike, so local maxima of the gain and an even sample of the
         ranking serve better than its top few.
         """
         is_kept = self._weights > 0
         is_kept[0] = True
         kept = self._working_set[is_kept[1:]]
-        is_peak = (gains >= np.roll(gains, 1)) & (gains > np.roll(gains, -1))
+        is_local_maximum = (gains >= np.roll(gains, 1)) & (gains > np.roll(gains, -1))
         gains[kept] = 0.0
         helpful = np.flatnonzero(gains > 0)
         ranking = helpful[np.argsort(-gains[helpful], kind="stable")]
         n_new = max(_LEAST_NEW, kept.size // 2)
-        peaks = ranking[is_peak[ranking]][:n_new]
+        maxima = ranking[is_local_maximum[ranking]][:n_new]
         sample = ranking[:: math.ceil(ranking.size / n_new) or 1]
-        new = np.union1d(peaks, sample)
+        new = np.union1d(maxima, sample)
         self._working_set = np.append(kept, new)
         self._weights = np.append(self._weights[is_kept], np.zeros(new.size))
         self._columns = np.vstack([self._columns[is_kept], dense(self._L[:, new]).T])

@@ -29,6 +29,7 @@ _MAX_GROWTH = 16  # of the multiplier in one step, while there is no bracket
 _CLOSED_BRACKET = 1e-12  # its width, relative to the multiplier
 _ROUNDING = 1e-14  # of the bound
 _EXACT = 0.01  # of the tolerance: a gap that no mixture could improve on
+_ROOT_TOLERANCE = 1e-15  # about the least that SciPy allows
 _TINY = 1e-300
 
 
@@ -141,7 +142,7 @@ class MultiplierSearch:
             t = float(np.interp(multiplier, ends, [low.t, high.t]))
             return t - self._best_denominator(multiplier)
 
-        return brentq(mismatch, *ends, xtol=_TINY, rtol=4 * np.finfo(float).eps, disp=False)
+        return brentq(mismatch, *ends, xtol=_TINY, rtol=_ROOT_TOLERANCE, disp=False)
 
 
 def _chord_slope(low: _Probe, high: _Probe) -> float:

@@ -73,7 +73,7 @@ class SubspaceProjector(Projector):
         compressed = x if basis is None else basis.conj().T @ (x @ basis)
         eigenvalues, eigenvectors = self.domain.decompose(compressed)
         self.weights = onto_simplex(eigenvalues, self.domain.total, self.max_size)
-        rank = np.count_nonzero(self.weights)
+        rank = int(np.count_nonzero(self.weights))
         width = rank + _SPARE + int(_SPARE_PER_RANK * rank)
         leading = eigenvectors[:, :width] if basis is None else basis @ eigenvectors[:, :width]
         self._proposed = leading if self._is_narrow(width) else None

@@ -152,7 +152,7 @@ class _BatchSolver(ConvexSolver):
         super().__init__(options)
         self._batch = batch
         self._linears = linears
-        self._points = np.zeros(linears.shape)
+        self._points: Array = np.zeros(linears.shape)
         self._n_steps = 0
         of_one_row = np.abs(linears).max() + batch.norms.max() ** 2
         self.objective_tolerance = _ROUNDING * of_one_row * math.sqrt(len(linears))

@@ -53,7 +53,7 @@ def one_target(X: Matrix, penalty: float, max_size: int | None, y: Array) -> Arr
     require_finite("y", y)
     if not np.isfinite(design.squared_norms).all():
         require_finite("X", X)
-    if design.squared_norms.max() < _LEAST_SQUARED_NORM and abs(X).max() > 0:
+    if design.squared_norms.max() < _LEAST_SQUARED_NORM and (X.max() > 0 or X.min() < 0):
         raise InputError("The squares of X underflow; multiply the data by a constant.")
     problem = Problem(
         mean_squares(design, y),
@@ -83,7 +83,7 @@ def many_targets(
         unsolved = np.arange(n_targets)
     solutions = run_jobs(
         partial(_one_column, X, penalty, max_size),
-        [_Columns(j, Y[:, j : j + 1]) for j in unsolved],
+        [_Columns(j, Y[:, j : j + 1]) for j in unsolved.tolist()],
         options.n_jobs,
         "targets" if options.verbose and unsolved.size else None,
         prefer="processes" if max_size else "threads",  # a search holds the GIL

@@ -141,7 +141,8 @@ class NativeSolver:
         self.description = "active set, for each possible largest entry"
         solver = kind(problem, self.options)
         assert isinstance(solver, QuadraticSolver)
-        dim, total = problem.domain.dim, problem.domain.total
+        dim = problem.domain.dim
+        total = problem.domain.total
         entries = sp.eye_array(dim, format="csr")
         maximum = Maximum(entries, np.zeros(dim), term.inverse_weight, term.weight, ceiling=total)
         return best_over_pieces(solver, maximum, _screen_entries(solver, term))

@@ -68,8 +68,9 @@ class NativeSupports(SupportProblem):
         self._constraints = unlimited.linear_constraints
         assert unlimited.concavity is not None
         self._concavity = np.broadcast_to(unlimited.concavity, self._dim)
-        lower, upper = self._constraints.lower, self._constraints.upper
-        self.entries = CountedEntries(lower, upper, unlimited.domain.total)
+        self.entries = CountedEntries(
+            self._constraints.lower, self._constraints.upper, unlimited.domain.total
+        )
         self.limit = self.entries.tightened(limit)
         self.relaxed = relaxed
         self.options = options

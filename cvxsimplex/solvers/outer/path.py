@@ -1,6 +1,7 @@
 """Warm-started solves along a parameter, on a given grid or on one that adapts."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ _MAX_SOLVES = 2000
 # The ratio of one weight to the next.
 _MAX_RATIO = 4.0  # while the solution stands still
 _MOVING_RATIO = 1.5  # the most while it moves
+_MOVING_GROWTH = 1.5  # the power to which a step that moved raises it
 _MIN_RATIO = 1.004  # under this, a jump is taken for a true discontinuity
 
 # What one step may change, relative to the solution's length and to its size.
@@ -147,7 +149,7 @@ class _AdaptiveGrid:
         self._reached = _FIRST_WEIGHT * scale
         self._ratio = _MAX_RATIO
         self._end_of_stretch: PathPoint | None = None
-        self._length = np.finfo(float).tiny  # of the longest solution so far
+        self._length = sys.float_info.min  # of the longest solution so far
 
     @property
     def next_value(self) -> float:
@@ -171,7 +173,7 @@ class _AdaptiveGrid:
             self._ratio = min(self._ratio**2, _MAX_RATIO)
             self._end_of_stretch = trial
         else:
-            self._ratio = min(self._ratio**1.5, _MOVING_RATIO)
+            self._ratio = min(self._ratio**_MOVING_GROWTH, _MOVING_RATIO)
             self.kept += [trial] if self._end_of_stretch is None else [self._end_of_stretch, trial]
             self._end_of_stretch = None
         is_vertex = len(self.kept) > 1 and self.kept[-1].size <= 1

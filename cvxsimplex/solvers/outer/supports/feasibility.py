@@ -50,20 +50,15 @@ def _with_indicators(
     given = polyhedron.programme
     n = least.size
     base = np.broadcast_to(polyhedron.base, n)
-    rows = sp.block_array(
-        [
-            [given.rows, None],
-            [polyhedron.map, sp.diags_array(-most / polyhedron.units)],
-            [-polyhedron.map, sp.diags_array(least / polyhedron.units)],
-            [None, np.ones((1, n))],
-        ],
-        format="csc",
-    )
+    at_most = sp.hstack([polyhedron.map, sp.diags_array(-most / polyhedron.units)])
+    at_least = sp.hstack([-polyhedron.map, sp.diags_array(least / polyhedron.units)])
+    stated_and_count = sp.block_diag([sp.csr_array(given.rows), sp.csr_array(np.ones((1, n)))])
+    rows = sp.csc_array(sp.vstack([stated_and_count, at_most, at_least]))
     return highs.Programme(
         cost=np.zeros(rows.shape[1]),
         rows=rows,
         row_lower=np.append(given.row_lower, np.full(2 * n + 1, -np.inf)),
-        row_upper=np.concatenate([given.row_upper, -base, base, [size]]),
+        row_upper=np.concatenate([given.row_upper, [size], -base, base]),
         lower=np.append(given.lower, np.zeros(n)),
         upper=np.append(given.upper, np.ones(n)),
         is_integer=np.append(given.is_integer, np.ones(n, dtype=bool)),
