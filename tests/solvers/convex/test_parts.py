@@ -71,14 +71,17 @@ def test_a_new_solver_needs_only_its_parts_and_a_step(monkeypatch):
         accepts = (Quadratic, SimplexDomain, ConcavePenalty)
 
         def minimize(self, majorant):
-            x = cs.project_simplex(A - majorant.linear / 2)
+            loss = self.problem.loss
+            x = cs.project_simplex(-(loss.linear + majorant.linear) / (2 * loss.ridge))
             return Solution(x, self.problem.objective(x))
 
     monkeypatch.setattr("cvxsimplex.solvers.native.solver.CONVEX_SOLVERS", [Denoiser])
     x = cp.Variable(3)
-    problem = cp.Problem(cp.Minimize(cp.sum_squares(x - A) + cs.neg_l2(x) / 2), [cs.Simplex(x)])
+    problem = cp.Problem(
+        cp.Minimize(cp.sum_squares(x - A) + cp.sum(cp.minimum(x, 0.15))), [cs.Simplex(x)]
+    )
     assert cs.solve(problem, starts=2).route == "native (one projection)"
-    np.testing.assert_allclose(x.value, [0.6, 0.4, 0], atol=1e-6)  # the projection of 2A
+    np.testing.assert_allclose(x.value, [0.55, 0.45, 0], atol=1e-6)
 
 
 def test_a_gradient_solver_takes_no_rows():
