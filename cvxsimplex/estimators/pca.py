@@ -1,19 +1,24 @@
 """Sparse principal components."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from cvxsimplex.core.arrays import Array, dense, is_mostly_filled
-from cvxsimplex.core.definiteness import is_semidefinite
+from cvxsimplex.core.arrays import Array, SparseMatrix
 from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
 from cvxsimplex.inputs.arrays import as_hermitian
 from cvxsimplex.inputs.labels import in_order_of
 from cvxsimplex.inputs.numbers import as_count
-from cvxsimplex.solvers.factored.sparse_pca import Covariance, automatic_component, best_component
+from cvxsimplex.solvers.factored.sparse_pca.covariance import Covariance
+from cvxsimplex.statistics.pca.components import sparse_components
+from cvxsimplex.statistics.pca.covariance import is_covariance, sample_covariance
+from cvxsimplex.statistics.signs import with_largest_positive
 
 
 class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -36,80 +41,63 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         mean_: The mean of each feature; zero after `fit_covariance`.
     """
 
-    def __init__(self, n_components: int = 1, max_nonzeros: Any = None) -> None:
+    def __init__(
+        self, n_components: int = 1, max_nonzeros: int | Sequence[int | None] | None = None
+    ) -> None:
         self.n_components = n_components
         self.max_nonzeros = max_nonzeros
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike | SparseMatrix, y: object = None) -> Self:
         """Fit to samples in the rows of X, without forming their covariance."""
-        frame = X
-        X = validated(self, X, accept_sparse=["csc"], ensure_min_samples=2)
-        n, d = X.shape
-        mean = np.asarray(X.mean(axis=0)).ravel()
-        if sp.issparse(X) and not is_mostly_filled(X):  # centring would fill X in
-            S = Covariance(
-                sp.csc_array(X) / np.sqrt(n - 1), True, mean[:, None] * np.sqrt(n / (n - 1))
-            )
-        else:
-            root = np.subtract(dense(X), mean, order="F")
-            rounded = np.flatnonzero(np.abs(root[0]) <= 1e-12 * np.abs(mean))
-            root[:, rounded[np.ptp(root[:, rounded], axis=0) == 0]] = 0.0  # constant features
-            root /= np.sqrt(n - 1)
-            S = Covariance(
-                root.T @ root if d < min(n, 2000) else root, d >= min(n, 2000), np.empty((d, 0))
-            )
-        return self._fit(S, n, mean, frame)
+        samples = validated(self, X, accept_sparse=["csc"], ensure_min_samples=2)
+        mean = np.asarray(samples.mean(axis=0)).ravel()
+        self._fit(sample_covariance(samples, mean), samples.shape[0], mean)
+        remember_columns(self, X)
+        return self
 
-    def fit_covariance(self, S: Any, n_samples: int | None = None) -> Self:
+    def fit_covariance(self, S: ArrayLike, n_samples: int | None = None) -> Self:
         """Fit to a covariance or correlation matrix, from `n_samples` if that is known."""
-        frame = S
-        S = as_hermitian("S", in_order_of(getattr(S, "columns", None), "the rows of S", S))
-        # Printed correlations are rounded, and a wide matrix is checked only on its leading block.
-        block = S[:2000, :2000]
-        if (
-            np.iscomplexobj(S)
-            or S.diagonal().min() < 0
-            or not is_semidefinite(block, 1e6 * block.diagonal())
-        ):
+        matrix = as_hermitian("S", in_order_of(getattr(S, "columns", None), "the rows of S", S))
+        if not is_covariance(matrix):
             raise ValueError("S must be a covariance: real and positive semidefinite.")
-        validate_data(self, frame if hasattr(frame, "columns") else S, skip_check_array=True)
-        n = None if n_samples is None else as_count("n_samples", n_samples, least=2)
-        return self._fit(Covariance(S, False, np.empty((len(S), 0))), n, np.zeros(len(S)), frame)
+        validate_data(self, S if hasattr(S, "columns") else matrix, skip_check_array=True)
+        if n_samples is not None:
+            n_samples = as_count("n_samples", n_samples, least=2)
+        self._fit(Covariance.from_matrix(matrix, is_root=False), n_samples, np.zeros(len(matrix)))
+        remember_columns(self, S)
+        return self
 
-    def _fit(self, S: Covariance, n_samples: int | None, mean: Array, frame: Any) -> Self:
-        count, total = as_count("n_components", self.n_components), S.diagonal.sum()
-        if count > mean.size:
-            raise ValueError(f"n_components must be at most n_features = {mean.size}, not {count}.")
-        limits = (
-            list(self.max_nonzeros) if np.ndim(self.max_nonzeros) else [self.max_nonzeros] * count
-        )
-        if len(limits) != count:
+    def _fit(self, S: Covariance, n_samples: int | None, mean: Array) -> None:
+        components = sparse_components(S, self._sizes(S.n_features), n_samples)
+        self.components_ = np.array([with_largest_positive(part.vector) for part in components])
+        self.explained_variance_ = np.array([max(part.variance, 0.0) for part in components])
+        self.explained_variance_ratio_ = self.explained_variance_ / (S.diagonal.sum() or 1.0)
+        self.mean_ = mean
+        self._n_features_out = len(components)
+
+    def _sizes(self, n_features: int) -> list[int | None]:
+        """`max_nonzeros`, checked, for each component."""
+        count = as_count("n_components", self.n_components)
+        if count > n_features:
+            raise ValueError(
+                f"n_components must be at most n_features = {n_features}, not {count}."
+            )
+        given: Any = self.max_nonzeros  # anything that NumPy takes for a number or a vector
+        sizes = list(given) if np.ndim(given) else [given] * count
+        if len(sizes) != count:
             raise ValueError(
                 f"max_nonzeros must be one number, or one for each of {count} components."
             )
-        components: list[Array] = []
-        variances = []
-        for limit in [None if own is None else as_count("max_nonzeros", own) for own in limits]:
-            S = S.without(components[-1]) if components else S
-            u, variance = (
-                automatic_component(S, n_samples) if limit is None else best_component(S, limit)
-            )
-            components.append(u * np.sign(u[np.abs(u).argmax()]) + 0.0)
-            variances.append(max(variance, 0.0))
-        self.components_, self.explained_variance_ = np.array(components), np.array(variances)
-        self.explained_variance_ratio_ = self.explained_variance_ / (total or 1.0)
-        self.mean_, self._n_features_out = mean, count
-        remember_columns(self, frame)
-        return self
+        return [None if size is None else as_count("max_nonzeros", size) for size in sizes]
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike | SparseMatrix) -> Array:
         """The scores `(X − mean_) @ components_.T`."""
-        X = new_data(self, X)
-        if sp.issparse(X):
-            return X @ self.components_.T - self.mean_ @ self.components_.T
-        return (X - self.mean_) @ self.components_.T
+        samples = new_data(self, X)
+        if sp.issparse(samples):  # centring would fill them in
+            return samples @ self.components_.T - self.mean_ @ self.components_.T
+        return (samples - self.mean_) @ self.components_.T
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

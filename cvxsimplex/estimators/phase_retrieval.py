@@ -1,16 +1,16 @@
 """Sparse phase retrieval."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
-from cvxsimplex.core.arrays import Array, dense
-from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
+from cvxsimplex.core.arrays import Array, Matrix, SparseMatrix, dense
+from cvxsimplex.core.errors import ModelWarning, warn
 from cvxsimplex.core.memory import require_memory
-from cvxsimplex.core.options import Options
-from cvxsimplex.core.status import Status
+from cvxsimplex.core.solution import Factors
 from cvxsimplex.estimators.inputs import (
     LabelledRegressor,
     new_data,
@@ -18,16 +18,14 @@ from cvxsimplex.estimators.inputs import (
     training_data,
 )
 from cvxsimplex.inputs.numbers import as_count, as_number
-from cvxsimplex.solvers.factored.growth import FactoredProblem
-from cvxsimplex.solvers.factored.losses import PhaseLoss
-from cvxsimplex.solvers.factored.phase_heuristic import entry_price, recover, select_and_refit
+from cvxsimplex.statistics.phase_retrieval.heuristic import recover
+from cvxsimplex.statistics.phase_retrieval.programme import fit_programme
+from cvxsimplex.statistics.phase_retrieval.selection import could_be_chance
+from cvxsimplex.statistics.signs import with_largest_positive
 
-_MOST_UNEXPLAINED = 0.25
-
-
-def _could_be_chance(unexplained: float, size: int, n: int, d: int) -> bool:
-    """Whether the fit gains little more over a constant than the extended BIC charges for it."""
-    return -n * np.log(max(unexplained, 1e-300)) < 1.5 * size * entry_price(n, d)
+_MOST_UNEXPLAINED = 0.25  # of y's variance, without a warning
+_SEED_LIMIT = 2**31
+_BYTES_PER_ENTRY = 8.0  # of a dense copy of X
 
 
 class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
@@ -63,7 +61,7 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
         *,
         refit: bool = True,
         starts: int = 12,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.lam = lam
         self.gamma = gamma
@@ -71,65 +69,61 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
         self.starts = starts
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike | SparseMatrix, y: ArrayLike) -> Self:
         """Fit to the measurement vectors in the rows of X and the intensities y."""
         if (self.lam is None) != (self.gamma is None):
             raise ValueError("Give both lam and gamma for the convex programme, or neither.")
         starts = as_count("starts", self.starts)
-        seed = check_random_state(self.random_state).randint(2**31)
-        frame = X
-        X, y = training_data(self, X, y)
-        require_memory(f"Phase retrieval with X of shape {X.shape}", 8.0 * X.shape[0] * X.shape[1])
-        self.factors_, self.objective_ = None, None
+        seed = check_random_state(self.random_state).randint(_SEED_LIMIT)
+        design, intensities = training_data(self, X, y)
+        n, d = design.shape
+        require_memory(f"Phase retrieval with X of shape {design.shape}", _BYTES_PER_ENTRY * n * d)
+        self.factors_: Factors | None = None
+        self.objective_: float | None = None
         if self.lam is None:
-            found = recover(dense(X), y, starts, seed)
-            signal, self.unexplained_ = found.signal, found.unexplained
+            recovery = recover(dense(design), intensities, starts, seed)
+            self._store(recovery.signal, recovery.unexplained)
         else:
-            signal = self._solve_programme(dense(X), y)
-            if self.refit and (mean := np.abs(y).mean()) > 0:
-                signal = select_and_refit(dense(X), y / mean, signal / mean**0.5).signal * mean**0.5
-            self.unexplained_ = float(np.mean((y - (X @ signal) ** 2) ** 2) / (np.var(y) or 1.0))
-        self.coef_ = signal * np.copysign(1.0, signal[np.abs(signal).argmax()]) + 0.0
+            self._fit_programme(design, intensities)
+        remember_columns(self, X)
+        self._warn_of_poor_fit(n, d)
+        return self
+
+    def _fit_programme(self, X: Matrix, y: Array) -> None:
+        lam = as_number("lam", self.lam)
+        gamma = as_number("gamma", self.gamma, zero_ok=True)
+        fit = fit_programme(X, y, lam, gamma, self.refit)
+        self.factors_ = fit.factors
+        self.objective_ = fit.objective
+        self._store(fit.signal, fit.unexplained)
+
+    def _store(self, signal: Array, unexplained: float) -> None:
+        self.coef_ = with_largest_positive(signal)
         self.support_ = np.flatnonzero(signal)
-        remember_columns(self, frame)
+        self.unexplained_ = unexplained
+
+    def _warn_of_poor_fit(self, n: int, d: int) -> None:
+        size = self.support_.size
         if self.unexplained_ > _MOST_UNEXPLAINED:
             warn(
                 f"The fit does not explain the data: {self.unexplained_:.0%} of y's variance is "
                 "left. Unless the noise is that strong, coef_ is wrong; more measurements help.",
                 ModelWarning,
             )
-        elif self.lam is None and _could_be_chance(self.unexplained_, self.support_.size, *X.shape):
+        elif self.lam is None and could_be_chance(self.unexplained_, size, n, d):
             warn(
-                f"The fit does not explain the data: with {len(y)} measurements, some "
-                f"{self.support_.size} columns would fit almost any y this well. coef_ is "
+                f"The fit does not explain the data: with {n} measurements, some "
+                f"{size} columns would fit almost any y this well. coef_ is "
                 "probably wrong; more measurements help.",
                 ModelWarning,
             )
-        return self
 
-    def _solve_programme(self, X: Array, y: Array) -> Array:
-        lam, gamma = as_number("lam", self.lam), as_number("gamma", self.gamma, zero_ok=True)
-        solution = FactoredProblem(PhaseLoss(X, y, 0.5 / y.size), lam, gamma).solve(
-            Options(tol=1e-6, max_iter=200)
-        )
-        if solution.status != Status.OPTIMAL:
-            warn("Algorithm 1 stopped before its checks passed.", LimitWarning)
-        assert solution.factors is not None
-        self.factors_, self.objective_ = solution.factors, solution.value  # type: ignore[assignment]
-        U, V = solution.factors
-        signal, used = np.zeros(len(U)), np.flatnonzero(U.any(axis=1) | V.any(axis=1))
-        if used.size:
-            basis = np.linalg.qr(np.hstack([U[used], V[used]]))[0]
-            core = (basis.T @ U[used]) @ (V[used].T @ basis)
-            values, vectors = np.linalg.eigh((core + core.T) / 2)
-            signal[used] = basis @ vectors[:, -1] * np.sqrt(max(values[-1], 0.0))
-        return signal
-
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike | SparseMatrix) -> Array:
         """`(X @ coef_)²`."""
         return (new_data(self, X) @ self.coef_) ** 2
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.regressor_tags.poor_score = True
+        tags.input_tags.sparse = True
+        tags.regressor_tags.poor_score = True
         return tags

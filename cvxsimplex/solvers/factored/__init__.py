@@ -1,1 +1,1 @@
-"""Problems with the mixed atomic norm, solved on factors."""
+"""Problems with the mixed atomic norm of `core.mixed_norm`, solved on the factors of B = UVᵀ."""

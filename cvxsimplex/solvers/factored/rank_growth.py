@@ -1,0 +1,82 @@
+"""Algorithm 1 of the mixed-norm poster, for min loss(UVᵀ) + λ Σₖ θ(uₖ, vₖ).
+
+With Z = −∇loss(UVᵀ), repeat:
+
+1. Descend on U and V towards a point where ⟨Z, uₖvₖᵀ⟩ = λ θ(uₖ, vₖ) for every k.
+2. Look for an atom with ⟨Z, uvᵀ⟩ > λ θ(u, v), and stop if none is found.
+3. Add t · uvᵀ, which raises the rank by one. With c the loss's curvature along uvᵀ, the best size
+   is t = (⟨Z, uvᵀ⟩ − λ θ(u, v)) / c.
+
+Step 2 is a heuristic, so the value is an upper bound on the minimum even where the status is
+optimal. Step 1 is kept short for as long as step 2 keeps finding atoms.
+"""
+
+import numpy as np
+
+from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.mixed_norm import Atom, cost, joined, no_factors
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.solution import Factors, Solution
+from cvxsimplex.core.status import Status
+from cvxsimplex.solvers.factored.descent import descend
+from cvxsimplex.solvers.factored.losses import NegativeGradient
+from cvxsimplex.solvers.factored.problem import FactoredProblem
+from cvxsimplex.solvers.factored.second_order import violating_atom
+
+_FINAL_ROUNDS = 20  # of descent, once no atom is found; there is one round otherwise
+
+# Near a solution of high rank, ever smaller atoms keep coming, and gain little.
+_STALL_WINDOW = 5  # iterations
+_STALL_GAIN = 1e-4  # of the penalty, over that window
+
+
+def minimize(problem: FactoredProblem, options: Options, start: Factors | None = None) -> Solution:
+    """Start from B = 0 by default. The solution's point is empty; its `factors` are the answer."""
+    atoms = problem.atoms(start or no_factors(problem.loss.shape))
+    history: list[float] = []
+    status = Status.USER_LIMIT
+    is_final = False
+    for _ in range(options.max_iter):
+        atoms, is_critical = descend(problem, atoms, options, _FINAL_ROUNDS if is_final else 1)
+        loss, Z = problem.loss.at(*problem.factors(atoms))
+        penalty = problem.penalty.value(atoms)
+        history.append(loss + penalty)
+        if options.expired:
+            break
+        has_stalled = _has_stalled(history, penalty)
+        new_atom = None if has_stalled else violating_atom(problem, atoms, Z, options.tol)
+        if new_atom is not None:
+            atoms = _with_atom(problem, atoms, new_atom, loss, Z)
+            is_final = False
+        elif is_critical or is_final:
+            status = Status.OPTIMAL
+            break
+        else:
+            is_final = True
+    value = problem.objective(atoms)
+    history[-1] = value
+    return Solution(np.empty(0), value, status, history, factors=problem.factors(atoms))
+
+
+def _has_stalled(history: list[float], penalty: float) -> bool:
+    if len(history) <= _STALL_WINDOW:
+        return False
+    return history[-1 - _STALL_WINDOW] - history[-1] <= _STALL_GAIN * penalty
+
+
+def _with_atom(
+    problem: FactoredProblem, atoms: Array, new_atom: Atom, loss: float, Z: NegativeGradient
+) -> Array:
+    """Step 3. The loss is quadratic, so Z at one trial size gives the curvature exactly."""
+    factors = problem.factors(atoms)
+    u, v = new_atom.factors
+    rate_of_fall = (u.T @ (Z @ v)).item()
+    trial_size = abs(loss) / rate_of_fall or 1.0
+    _, trial_Z = problem.loss.at(*joined([factors, (trial_size * u, v)]))
+    curvature = (rate_of_fall - (u.T @ (trial_Z @ v)).item()) / trial_size
+    if curvature > 0:
+        size = (rate_of_fall - problem.lam * cost((u, v), problem.gamma)) / curvature
+    else:
+        size = trial_size
+    root = np.sqrt(size)
+    return problem.atoms(joined([factors, (root * u, root * v)]))

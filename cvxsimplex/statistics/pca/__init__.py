@@ -1,0 +1,1 @@
+"""Sparse principal components: the covariance of the data, and how many nonzeros to keep."""
