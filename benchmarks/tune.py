@@ -10,6 +10,7 @@ The other benchmarks judge the result on other generators, sizes and seeds.
 
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -23,39 +24,48 @@ from tomography import draw_counts, random_state
 
 import cvxsimplex as cs
 from cvxsimplex.estimators import MixtureDensity, StateTomography
-from cvxsimplex.statistics.density import dictionaries
-from cvxsimplex.statistics.density import em as gaussian_em
-from cvxsimplex.statistics.density import held_out as density_fit
-from cvxsimplex.statistics.regression import evidence
-from cvxsimplex.statistics.regression import trace as trace_regression
+from cvxsimplex.statistics.density import em, held_out, samples
+from cvxsimplex.statistics.regression import evidence, trace
 from cvxsimplex.statistics.regression.fitting import FitSettings
 from cvxsimplex.statistics.regression.problem import Regression
-from cvxsimplex.statistics.tomography import likelihood as state_likelihood
-from cvxsimplex.statistics.tomography import shared_seed
-from cvxsimplex.statistics.tomography.counts import Counts
+from cvxsimplex.statistics.tomography import rank_search, shared_seed
+from cvxsimplex.statistics.tomography.reading import read_counts
 
 CLEARLY_BETTER = 0.02  # in the score
+
+# Trials for each family.
+REGRESSION_TRIALS = 100
+PAPER_TRIALS = 200
+STATE_TRIALS_TIMES_DIM = 160  # larger states take longer, so they get fewer
+DENSITY_TRIALS = 3
+
+REGRESSION_FAMILIES = 130
+FRESH_SAMPLES = 2000  # on which a density is scored
 
 
 @dataclass
 class Trial:
     """`risk` fits at the constants' present values. `rival` is the plain method's risk."""
 
-    risk: callable
+    risk: Callable[[], float]
     rival: float
 
 
 def regression(rng):
     sizes = [(10, 20), (15, 40), (20, 8), (30, 80), (40, 20), (50, 150), (80, 40), (150, 15)]
-    families = random_families(130, rng, sizes, [0.01, 0.03, 0.1, 0.3, 1.0])
-    trials = [[regression_trial(*family.draw(rng)) for _ in range(100)] for family in families]
-    return [*trials, [paper_trial(rng) for _ in range(200)]]
+    families = random_families(REGRESSION_FAMILIES, rng, sizes, [0.01, 0.03, 0.1, 0.3, 1.0])
+    trials = [
+        [regression_trial(*family.draw(rng)) for _ in range(REGRESSION_TRIALS)]
+        for family in families
+    ]
+    return [*trials, [paper_trial(rng) for _ in range(PAPER_TRIALS)]]
 
 
 def regression_trial(X, y, excess_risk, rival=None):
     problem = Regression.of(X, y)
     choice = FitSettings().choose(problem)
-    sparse, plain = excess_risk(choice.solution), excess_risk(problem.erm)
+    sparse = excess_risk(choice.solution)
+    plain = excess_risk(problem.erm)
 
     def risk():
         return sparse if evidence.is_trustworthy(problem, choice, is_estimated=True) else plain
@@ -67,7 +77,7 @@ def paper_trial(rng):
     """Experiment S1.2, where the rival is the oracle that knows the support."""
     X, y, truth = paper_regression(rng)
     oracle = np.linalg.norm(cs.simplex_lstsq(X[:, truth > 0], y) - truth[truth > 0])
-    return regression_trial(X, y, lambda found: np.linalg.norm(found - truth), oracle)
+    return regression_trial(X, y, lambda coef: np.linalg.norm(coef - truth), oracle)
 
 
 def decaying_state(rng, dim, ratio):
@@ -79,7 +89,7 @@ def decaying_state(rng, dim, ratio):
 
 def dephased_w_state(rng, dim, share):
     """The W state, with this share of its coherence lost."""
-    vector = 1.0 * (np.bitwise_count(np.arange(dim)) == 1)
+    vector = (np.bitwise_count(np.arange(dim)) == 1).astype(float)
     pure = np.outer(vector, vector) / vector.sum()
     return (1 - share) * pure + share * np.diag(pure.diagonal()) + 0j
 
@@ -99,7 +109,10 @@ def counts(rng):
     """The rival is the likeliest of all states."""
     kinds = product(STATES, [(4, 300, False), (8, 2000, False), (16, 700, False), (16, 700, True)])
     return [
-        [counts_trial(rng, make(rng, dim), shots, shares_seed) for _ in range(160 // dim)]
+        [
+            counts_trial(rng, make(rng, dim), shots, shares_seed)
+            for _ in range(STATE_TRIALS_TIMES_DIM // dim)
+        ]
         for make, (dim, shots, shares_seed) in kinds
     ]
 
@@ -107,7 +120,7 @@ def counts(rng):
 def counts_trial(rng, state, shots, shares_seed):
     drawn = draw_counts(rng, state, shots)
     if shares_seed:
-        table = Counts.read(drawn).drawn_with_one_seed(state, rng).table
+        table = read_counts(drawn).drawn_with_one_seed(state, rng).table
         in_order = sorted(drawn, key=basis_key)
         drawn = {basis: dict(enumerate(column)) for basis, column in zip(in_order, table.T)}
 
@@ -127,7 +140,10 @@ def expectations(rng):
     """The rival is least squares."""
     kinds = product(STATES, [(8, 0.03), (16, 0.01)])
     return [
-        [expectations_trial(rng, make(rng, dim), noise) for _ in range(160 // dim)]
+        [
+            expectations_trial(rng, make(rng, dim), noise)
+            for _ in range(STATE_TRIALS_TIMES_DIM // dim)
+        ]
         for make, (dim, noise) in kinds
     ]
 
@@ -160,44 +176,45 @@ SAMPLERS = [
 def densities(rng):
     """The risk is the perplexity of fresh samples, and the rival a Gaussian mixture by BIC."""
     kinds = product(SAMPLERS, [120, 600])
-    return [[density_trial(rng, sampler, n) for _ in range(3)] for sampler, n in kinds]
+    return [[density_trial(rng, sampler, n) for _ in range(DENSITY_TRIALS)] for sampler, n in kinds]
 
 
 def density_trial(rng, sampler, n):
-    samples, fresh = np.split(sampler(rng, n + 2000), [n])
-    rival = by_bic(samples).score(fresh)
-    return Trial(lambda: np.exp(rival - MixtureDensity().fit(samples).score(fresh)), 1.0)
+    training, fresh = np.split(sampler(rng, n + FRESH_SAMPLES), [n])
+    rival = by_bic(training).score(fresh)
+    return Trial(lambda: np.exp(rival - MixtureDensity().fit(training).score(fresh)), 1.0)
 
 
+# Each constant is patched in its module, so the library must read it there on every call.
 GRIDS = {
     regression: [
-        (evidence, "_LEAST_MARGIN", [3, 4, 5, 7]),
-        (evidence, "_LOWER_MARGIN", [0.5, 2, 6]),
+        (evidence, "_CLEAR_MARGIN", [3, 4, 5, 7]),
+        (evidence, "_QUARTILE_MARGIN", [0.5, 2, 6]),
         (evidence, "_CP_DEVIATIONS", [5, 10, 15]),
-        (evidence, "_MOST_DEVIATIONS", [2, 3.5, 6]),
-        (evidence, "_MOST_SHARE", [1 / 5, 1 / 3, 1 / 2]),
+        (evidence, "_MAX_DEVIATIONS", [2, 3.5, 6]),
+        (evidence, "_MAX_SIZE_SHARE", [1 / 5, 1 / 3, 1 / 2]),
         (evidence, "_FEW_ROWS", [0, 4, 12]),
-        (evidence, "_BLIND_MARGIN", [1, 2, 4]),
+        (evidence, "_MARGIN_WITHOUT_SIGMA", [1, 2, 4]),
     ],
     counts: [
-        (state_likelihood, "_GAP", [1.3, 2, 4]),
-        (state_likelihood, "_DEVIATIONS", [0.5, 1.5, 2.5, 4]),
-        (state_likelihood, "_LOW_PURITY", [1.5, 2.4, 4]),
-        (trace_regression, "_EDGE_PRICE", [2, 6, 12]),
+        (rank_search, "_EIGENVALUE_GAP", [1.3, 2, 4]),
+        (rank_search, "_CHANCE_DEVIATIONS", [0.5, 1.5, 2.5, 4]),
+        (rank_search, "_LOW_PURITY", [1.5, 2.4, 4]),
+        (trace, "_EDGE_PENALTY", [2, 6, 12]),
         (shared_seed, "MAX_VON_NEUMANN_RATIO", [0.15, 0.35, 0.7]),
         (shared_seed, "POINTS_PER_KNOT", [6, 12, 48]),
         (shared_seed, "MAX_KNOTS", [16, 32, 64]),
     ],
     expectations: [
-        (trace_regression, "_EDGE_PRICE", [2, 6, 12]),
+        (trace, "_EDGE_PENALTY", [2, 6, 12]),
         (evidence, "_EIGENVALUE_GAP", [1.3, 2, 4]),
         (evidence, "_CP_FACTOR", [1.8, 2.3, 3]),
     ],
     densities: [
-        (density_fit, "_FLOOR_DEPTH", [3, 8, 20]),
-        (density_fit, "_STANDARD_ERRORS", [0, 0.5, 1]),
-        (dictionaries, "_CORRELATED", [0.3, 0.6, 0.9]),
-        (gaussian_em, "_PATIENCE", [1, 2, 4]),
+        (held_out, "_FLOOR_DEPTH", [3, 8, 20]),
+        (held_out, "_STANDARD_ERRORS", [0, 0.5, 1]),
+        (samples, "_CORRELATED", [0.3, 0.6, 0.9]),
+        (em, "_PATIENCE", [1, 2, 4]),
     ],
 }
 
@@ -213,7 +230,8 @@ def mean_and_worst(families):
 def run(study):
     """Print the study's table, and return the names of the constants that should change."""
     families = study(np.random.default_rng(1))
-    present, outdone = mean_and_worst(families), []
+    present = mean_and_worst(families)
+    outdone = []
     print(f"{study.__name__}, {len(families)} families: the mean and the worst ratio to the rival")
     for module, name, grid in GRIDS[study]:
         scores = {getattr(module, name): present}
@@ -221,7 +239,8 @@ def run(study):
             with patch.object(module, name, value):
                 scores[value] = mean_and_worst(families)
         cells = (
-            f"{value:.3g}: {own[0]:.3f}, {own[1]:.3f}" for value, own in sorted(scores.items())
+            f"{value:.3g}: {mean:.3f}, {worst:.3f}"
+            for value, (mean, worst) in sorted(scores.items())
         )
         print(f"  {name} = {getattr(module, name):.3g} | {' | '.join(cells)}", flush=True)
         if min(map(sum, scores.values())) < sum(present) - CLEARLY_BETTER:

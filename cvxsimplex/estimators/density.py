@@ -1,29 +1,23 @@
 """Sparse Gaussian mixtures."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.utils.validation import check_is_fitted
 
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, dense
 from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
 from cvxsimplex.inputs.arrays import as_array, as_row_weights
 from cvxsimplex.inputs.labels import column_labels, columns_like
 from cvxsimplex.inputs.numbers import as_choice, as_count
-from cvxsimplex.statistics.cross_validation import held_out_scores, splits_of
 from cvxsimplex.statistics.density import dictionaries
-from cvxsimplex.statistics.density.em import GaussianEM, Mixture
-from cvxsimplex.statistics.density.gaussians import Gaussians, log_mixture
-from cvxsimplex.statistics.density.held_out import THRESHOLDS, Fitter, HeldOut
-
-_MAX_SELECTING = 20_000
-_MANY = 2000  # samples, from which one held-out quarter is enough
-_MAX_EM_SAMPLES = 4000
-_MAX_EM_FEATURES = 30
+from cvxsimplex.statistics.density.dictionaries import DictionaryMaker
+from cvxsimplex.statistics.density.fitting import DensitySettings, fit_density
+from cvxsimplex.statistics.density.gaussians import DiagonalGaussians, Mixture
 
 
 class MixtureDensity(DensityMixin, BaseEstimator):
@@ -58,11 +52,11 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         self,
         loss: str = "likelihood",
         *,
-        means: Any = None,
-        scales: Any = None,
+        means: ArrayLike | None = None,
+        scales: ArrayLike | None = None,
         n_centers: int = 150,
         n_scales: int = 7,
-        cv: Any = None,
+        cv: object = None,
         random_state: int = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -75,140 +69,81 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to samples of shape (n,) or (n, d).
 
         Args:
             sample_weight: Each sample's importance, as for `SimplexRegression`; the scale does not
                 matter. For binned data, repeat each row by its count.
         """
-        frame, by_risk = X, as_choice("loss", self.loss, ["likelihood", "l2"]) == "l2"
-        X = validated(self, _as_columns(X), ensure_min_samples=2)
-        weights = as_row_weights(frame, 1.0 if sample_weight is None else sample_weight, len(X))
-        make = self._dictionary_maker(X.shape[1], column_labels(frame))
-        everything, all_shares = X[weights > 0], weights[weights > 0] / weights.sum()
-        if len(everything) < 2:
-            raise ValueError("sample_weight leaves 1 sample; a density needs at least two.")
-        if self.cv is None:
-            everything, all_shares = dictionaries.merged_copies(everything, all_shares)
-        rows, splits = self._selecting_rows(everything, weights > 0)
-        X, shares = everything[rows], all_shares[rows] / all_shares[rows].sum()
-        em = self._em_mixture(X, shares)
-        makers = [make]
-        if em is not None and (matrix := dictionaries.whitening(X, shares)) is not None:
-            makers.append(partial(dictionaries.turned, make, matrix))
-        scorers = (partial(HeldOut.of, X, shares, own, by_risk, em) for own in makers)
-        tried = [held_out_scores(own, splits, self.n_jobs, HeldOut.joined) for own in scorers]
-        held, make = max(zip(tried, makers), key=lambda pair: pair[0].best_likelihood)
-        level, cut = held.width_and_threshold()
-        blend = 0.0 if em is None else held.blend(level, cut)
-
-        dictionary, levels = make(X)
-        own = np.zeros(levels.size)
-        if blend < 1:
-            fitter = Fitter(dictionary, X, shares, by_risk)
-            own = fitter.thresholded(fitter.fit(levels <= level), THRESHOLDS[cut])
-        if blend < 1 and len(X) < len(everything):
-            used = np.flatnonzero(own)
-            fitter = Fitter(dictionary[used], everything, all_shares, by_risk)
-            own[used] = fitter.fit(np.ones(used.size, dtype=bool), own[used])
-        own *= 1 - blend
-        if self.means is None:
-            own[np.log(dictionary.scales).sum(axis=1).argmax()] += all_shares @ all_shares
-        parts: list[tuple[Any, Array]] = [(dictionary, own)]
-        if em is not None and blend:
-            em = GaussianEM(everything, all_shares).refitted(em)
-            parts.append((em.components, blend * em.weights))
-        self._keep(parts)
-        remember_columns(self, frame)
+        loss = as_choice("loss", self.loss, ["likelihood", "l2"])
+        samples = validated(self, _as_columns(X), ensure_min_samples=2)
+        n_samples, n_features = samples.shape
+        weights = as_row_weights(X, 1.0 if sample_weight is None else sample_weight, n_samples)
+        settings = DensitySettings(
+            loss=loss,
+            make_dictionary=self._dictionary_maker(n_features, column_labels(X)),
+            is_dictionary_given=self.means is not None,
+            cv=self.cv,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+        )
+        mixture = fit_density(settings, samples, weights)
+        self._sets = mixture.sets
+        self.weights_ = mixture.weights
+        self.means_ = np.vstack([components.means for components in self._sets])
+        self.scales_ = np.vstack([components.scales for components in self._sets])
+        remember_columns(self, X)
         return self
 
-    def _selecting_rows(self, X: Array, is_kept: Array) -> tuple[Array, list[Any]]:
-        """The rows that choose the components, and their splits. `is_kept` marks X among all."""
-        if self.cv is not None:
-            places = np.cumsum(is_kept) - 1
-            given = splits_of(self.cv, is_kept)
-            splits = [[places[rows][is_kept[rows]] for rows in split] for split in given]
-            return np.arange(len(X)), [split for split in splits if all(map(len, split))]
-        rows = np.lexsort(X.T)[:: -(-len(X) // _MAX_SELECTING)]  # so that their order is irrelevant
-        splitter = KFold(min(5, rows.size), shuffle=True, random_state=self.random_state)
-        if rows.size >= _MANY:
-            splitter = ShuffleSplit(1, test_size=0.25, random_state=self.random_state)
-        return rows, list(splitter.split(rows))
-
-    def _em_mixture(self, X: Array, shares: Array) -> Mixture | None:
-        varying = np.count_nonzero(np.ptp(X, axis=0))
-        if self.means is not None or not 0 < varying <= min(_MAX_EM_FEATURES, len(X) / 5):
-            return None
-        some = np.lexsort(X.T)[:: -(-len(X) // _MAX_EM_SAMPLES)]
-        return GaussianEM(X[some], shares[some] / shares[some].sum()).by_bic()
-
-    def _keep(self, parts: list[tuple[Any, Array]]) -> None:
-        self._dictionaries = [dictionary for dictionary, _ in parts]
-        self.weights_ = np.concatenate([weights for _, weights in parts])
-        self.weights_ /= self.weights_.sum()
-        self.means_ = np.vstack([own.means for own in self._dictionaries])
-        self.scales_ = np.vstack([own.scales for own in self._dictionaries])
+    def _dictionary_maker(self, n_features: int, columns: list[Hashable] | None) -> DictionaryMaker:
+        if self.means is None and self.scales is None:
+            n_centers = as_count("n_centers", self.n_centers)
+            n_scales = as_count("n_scales", self.n_scales)
+            return partial(dictionaries.from_data, n_centers=n_centers, n_scales=n_scales)
+        if self.means is None or self.scales is None:
+            raise ValueError("Give both means and scales, or neither.")
+        means = dense(as_array("means", _as_columns(self.means, columns), (2,)))
+        scales = dense(as_array("scales", _as_columns(self.scales, columns)))
+        scale_shapes = ((), (len(means), 1), means.shape)
+        shapes_agree = means.shape[1] == n_features and scales.shape in scale_shapes
+        if not shapes_agree or scales.min() <= 0:
+            raise ValueError(
+                f"means must have shape (p, {n_features}), and scales must be positive, of "
+                "shape (), (p,) or the same."
+            )
+        components = DiagonalGaussians(means.copy(), np.broadcast_to(scales, means.shape).copy())
+        return partial(dictionaries.given, components)
 
     @property
     def covariances_(self) -> Array:
         """The components' covariances, of shape (p, d, d)."""
         check_is_fitted(self)
-        return np.concatenate([own.covariances for own in self._dictionaries])
+        return np.concatenate([components.covariances for components in self._sets])
 
-    def _parts(self) -> Iterator[tuple[Any, Array]]:
-        ends = np.cumsum([len(own.means) for own in self._dictionaries])
-        return zip(self._dictionaries, np.split(self.weights_, ends[:-1]))
-
-    def _dictionary_maker(self, n_features: int, columns: Any) -> Any:
-        if (self.means is None) != (self.scales is None):
-            raise ValueError("Give both means and scales, or neither.")
-        if self.means is None:
-            counts = as_count("n_centers", self.n_centers), as_count("n_scales", self.n_scales)
-            return partial(dictionaries.from_data, n_centers=counts[0], n_scales=counts[1])
-        means, scales = (
-            as_array("means", _as_columns(self.means, columns), (2,)),
-            as_array("scales", _as_columns(self.scales, columns)),
-        )
-        if (
-            means.shape[1] != n_features
-            or scales.shape not in ((), (len(means), 1), means.shape)
-            or scales.min() <= 0
-        ):
-            raise ValueError(
-                f"means must have shape (p, {n_features}), and scales must be positive, of "
-                "shape (), (p,) or the same."
-            )
-        return partial(_given, Gaussians(means.copy(), np.broadcast_to(scales, means.shape).copy()))
-
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: ArrayLike) -> Array:
         """The logarithm of the density at each sample."""
-        X = new_data(self, _as_columns(X), sparse=False)
-        return np.logaddexp.reduce([log_mixture(*part, X) for part in self._parts()])
+        samples = dense(new_data(self, _as_columns(X), sparse=False))
+        return Mixture(self._sets, self.weights_).log_density(samples)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: object = None) -> float:
         """The mean of `score_samples`."""
         return float(self.score_samples(X).mean())
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+    def sample(
+        self, n_samples: int = 1, random_state: int | np.random.Generator | None = None
+    ) -> Array:
         """Draw an array of shape (n_samples, d)."""
         check_is_fitted(self)
         rng = np.random.default_rng(random_state)
-        chosen = rng.choice(self.weights_.size, as_count("n_samples", n_samples), p=self.weights_)
-        samples, first = np.empty((chosen.size, self.means_.shape[1])), 0
-        for dictionary, weights in self._parts():
-            is_own = (first <= chosen) & (chosen < first + weights.size)
-            samples[is_own] = dictionary.draw(chosen[is_own] - first, rng)
-            first += weights.size
-        return samples
+        return Mixture(self._sets, self.weights_).draw(as_count("n_samples", n_samples), rng)
 
 
-def _as_columns(X: Any, columns: Any = None) -> Any:
+def _as_columns(X: ArrayLike, columns: list[Hashable] | None = None) -> ArrayLike:
+    """A vector as one column, and a frame with its columns in the order of `columns`."""
     if hasattr(X, "columns"):
         return columns_like(columns, "the dictionary", X)
-    is_flat = not hasattr(X, "toarray") and np.asanyarray(X).ndim == 1
-    return np.asanyarray(X)[:, None] if is_flat else X
-
-
-def _given(dictionary: Gaussians, samples: Array) -> tuple[Gaussians, Array]:
-    return dictionary, np.zeros(len(dictionary.means), dtype=int)
+    is_sparse = hasattr(X, "toarray")
+    if not is_sparse and np.asanyarray(X).ndim == 1:
+        return np.asanyarray(X)[:, None]
+    return X

@@ -1,19 +1,25 @@
-"""scikit-learn's validation, with frames matched by label."""
+"""What the estimators share in reading data and settings. Frames are matched by label."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import RegressorMixin
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cvxsimplex.core.arrays import Matrix, dense
-from cvxsimplex.inputs.arrays import require_unmasked
+from cvxsimplex.core.arrays import Array, Matrix, dense
+from cvxsimplex.inputs.arrays import as_array, require_unmasked
 from cvxsimplex.inputs.labels import column_labels, columns_like, rows_like
+from cvxsimplex.inputs.numbers import as_choice, as_count, as_number
+from cvxsimplex.statistics.regression.fitting import FitSettings
+
+Table: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix  # a data frame is array-like
 
 
 class LabelledRegressor(RegressorMixin):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² of `predict`, with a labelled y and weights matched to X's rows as in `fit`."""
         require_unmasked("y", y)
         require_unmasked("sample_weight", sample_weight)
@@ -21,30 +27,60 @@ class LabelledRegressor(RegressorMixin):
         return super().score(X, rows_like(X, "y", y), weights)
 
 
-def validated(estimator: Any, X: Any, **checks: Any) -> Any:
+def validated(estimator: BaseEstimator, X: Table, **checks: object) -> Any:
+    """scikit-learn's `validate_data`, which returns X, or X and y if `checks` hold a y."""
     require_unmasked("X", X)
     return validate_data(estimator, X, dtype=float, **checks)
 
 
-def training_data(estimator: Any, X: Any, y: Any, sparse: bool = True, **checks: Any) -> Any:
+def training_data(
+    estimator: BaseEstimator, X: Table, y: ArrayLike, sparse: bool = True, **checks: object
+) -> tuple[Matrix, Array]:
     """X and y in double precision, with a labelled y in the order of X's rows."""
     require_unmasked("y", y)
     y = rows_like(X, "y", y)
     formats = ["csc"] if sparse else False
-    X, y = validated(estimator, X, y=y, accept_sparse=formats, y_numeric=True, **checks)
-    return sp.csc_array(X) if sp.issparse(X) else X, np.asarray(dense(y), dtype=float)
+    design, targets = validated(estimator, X, y=y, accept_sparse=formats, y_numeric=True, **checks)
+    if isinstance(design, sp.spmatrix):
+        design = sp.csc_array(design)
+    return design, np.asarray(dense(targets), dtype=float)
 
 
-def new_data(estimator: Any, X: Any, sparse: bool = True) -> Matrix:
+def new_data(estimator: BaseEstimator, X: Table, sparse: bool = True) -> Matrix:
     """X for a fitted estimator, with a frame's columns put in the order of the fit."""
     check_is_fitted(estimator)
-    names, own = getattr(estimator, "_columns", None), column_labels(X)
-    if names and own and set(own) == set(names):  # scikit-learn reports any other difference
-        X = columns_like(names, "the new columns", X)
+    fitted_labels = getattr(estimator, "_columns", None)
+    labels = column_labels(X)
+    # scikit-learn reports any difference but that of order.
+    if fitted_labels and labels and set(labels) == set(fitted_labels):
+        X = columns_like(fitted_labels, "the new columns", X)
     formats = ["csr", "csc"] if sparse else False
     return validated(estimator, X, accept_sparse=formats, reset=False)
 
 
-def remember_columns(estimator: Any, X: Any) -> None:
+def remember_columns(estimator: BaseEstimator, X: Table) -> None:
     """scikit-learn keeps column labels only when they are strings."""
     estimator._columns = column_labels(X)
+
+
+def read_fit_settings(
+    estimator: BaseEstimator, methods: Iterable[str], limit_name: str
+) -> FitSettings:
+    """The checked settings that the estimators on both domains share.
+
+    `limit_name` is that of the estimator's parameter for the largest size.
+    """
+    values = None
+    if estimator.lam is not None:
+        values = np.atleast_1d(dense(as_array("lam", estimator.lam, (0, 1))))
+        if values.min() < 0:
+            raise ValueError("lam must be nonnegative.")
+    limit = getattr(estimator, limit_name)
+    sigma = estimator.sigma
+    return FitSettings(
+        method=as_choice("method", estimator.method, methods),
+        max_size=None if limit is None else as_count(limit_name, limit),
+        sigma=None if sigma is None else as_number("sigma", sigma, zero_ok=True),
+        values=values,
+        refit=bool(estimator.refit),
+    )

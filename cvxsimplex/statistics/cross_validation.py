@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, check_cv
 
 from cvxsimplex.core.arrays import Array, Indices
@@ -16,16 +17,30 @@ RowSplit: TypeAlias = tuple[Indices, Indices]  # the training rows, and the test
 Fold = TypeVar("Fold")
 Scores = TypeVar("Scores")
 
+DEFAULT_FOLDS = 5
 
-def splits_of(cv: Any, y: Array, groups: Any = None) -> list[RowSplit]:
-    """Pairs of training and test rows. A number of folds keeps each of the `groups` together."""
+
+def splits_of(cv: object, y: Array, groups: ArrayLike | None = None) -> list[RowSplit]:
+    """Pairs of training and test rows. A number of folds keeps each of the `groups` together.
+
+    `cv` is a number of folds, a scikit-learn splitter, or such pairs.
+    """
     if groups is not None:
         require_unmasked("groups", groups)
         if np.shape(groups) != (len(y),):
             raise InputError(f"groups must have one label for each of the {len(y)} rows.")
         groups = np.asarray(groups)
-        cv = GroupKFold(min(int(cv), len(set(groups)))) if isinstance(cv, Integral) else cv
+        if isinstance(cv, Integral):
+            cv = GroupKFold(min(int(cv), len(set(groups))))
     return list(check_cv(cv).split(y, y, groups))
+
+
+def splits_with_weight(splits: list[RowSplit], weights: Array) -> list[RowSplit]:
+    """Those that have some weight on both sides. It is an error if none has."""
+    kept = [(train, test) for train, test in splits if weights[train].any() and weights[test].any()]
+    if not kept:
+        raise ValueError("No split of cv has weight in both its training and test rows.")
+    return kept
 
 
 def mean_over_folds(scores: list[Array]) -> Array:

@@ -1,14 +1,13 @@
 """A least-squares problem on a domain, with what statistics needs to know about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Matrix, dense, dense_if_filled
+from cvxsimplex.core.arrays import Array, Indices, Matrix, dense, dense_if_filled
 from cvxsimplex.core.constraints import MaxSize
 from cvxsimplex.core.domains import SimplexDomain, SpectralDomain
 from cvxsimplex.core.operators import Design
@@ -21,6 +20,30 @@ from cvxsimplex.solvers.native.supports import QuadraticSupports
 from cvxsimplex.solvers.outer.supports.swaps import SwapEstimates
 from cvxsimplex.solvers.qp import hessian
 from cvxsimplex.solvers.qp.batch_kernel import minimize_each
+from cvxsimplex.statistics.rows import effective_count, row_shares
+
+# The three parts of the risk that counts as zero.
+_RESIDUAL_ROUNDING = 1e-26  # of the mean square of y
+_SOLVER_ROUNDING = 1e-15  # of that or of the risk's rise across the domain, whichever is less
+_TINY = 1e-300  # keeps its logarithm finite
+
+_RESIDUALS_PER_BLOCK = 2**20  # held at once, when many points are scored
+_MAX_INTERPOLATED_ROWS = 1000  # with more, an exact fit is taken to be the only one
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """The points that have the support, or the eigenvectors, of one point.
+
+    Attributes:
+        problem: The regression in their weights, which lie on a simplex.
+        weights: Those of the one point; all positive.
+        lift: From such weights to a point of the whole domain.
+    """
+
+    problem: "Regression"
+    weights: Array
+    lift: Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,47 +55,51 @@ class Regression:
     n: float
     options: Options = field(default_factory=Options)
 
-    refit_keeps_frame: ClassVar[bool] = True
-
     @staticmethod
-    def of(X: Matrix, y: Array, weights: Array | None = None, intercept: bool = False) -> Any:
+    def of(
+        X: Matrix, y: Array, weights: Array | None = None, intercept: bool = False
+    ) -> "Regression":
         """With row weights, and with the intercept eliminated by centring."""
-        shares = np.full(y.size, 1 / y.size) if weights is None else weights / weights.sum()
-        n = y.size if weights is None else 1 / (shares @ shares)  # Kish's effective number
-        terms: list[tuple[float, LeastSquares]] = []
+        shares = row_shares(weights, y.size)
+        n = y.size if weights is None else effective_count(shares)
         X = dense_if_filled(X)
+        corrections = []
         if intercept:
-            means, y, n = X.T @ shares, y - shares @ y, max(n - 1, 1)
+            means = X.T @ shares
+            y = y - shares @ y
+            n = max(n - 1, 1)
             if sp.issparse(X):  # centring would fill X in; taking off one square does the same
-                terms.append((-1.0, LeastSquares(Design(means[None]), np.zeros(1))))
+                corrections.append((-1.0, LeastSquares(Design(means[None]), np.zeros(1))))
             else:
                 X = X - means
+        design = Design(X)
         if weights is not None:
             roots = np.sqrt(shares * y.size)
-            X = sp.csc_array(sp.diags_array(roots) @ X) if sp.issparse(X) else roots[:, None] * X
+            design = design.with_rows_scaled(roots)
             y = roots * y
-        terms.insert(0, (1 / y.size, LeastSquares(Design(X), y)))
-        return Regression(Quadratic(tuple(terms)), SimplexDomain(X.shape[1]), n)
+        risk = Quadratic(((1 / y.size, LeastSquares(design, y)), *corrections))
+        return Regression(risk, SimplexDomain(X.shape[1]), n)
 
     @staticmethod
     def split(
-        X: Matrix, y: Array, weights: Array | None, intercept: bool, train: Array, test: Array
-    ) -> tuple[Any, Any]:
+        X: Matrix, y: Array, weights: Array | None, intercept: bool, train: Indices, test: Indices
+    ) -> tuple["Regression", "Regression"]:
         """The problems on two sets of rows; the second keeps the first one's intercept."""
-        own = [None if weights is None else weights[rows] for rows in (train, test)]
-        held_X, held_y = X[test], y[test]
+        train_weights = None if weights is None else weights[train]
+        test_weights = None if weights is None else weights[test]
+        test_X = X[test]
+        test_y = y[test]
         if intercept:
-            shares = np.ones(y[train].size) if own[0] is None else own[0]
-            held_X = dense(held_X) - X[train].T @ shares / shares.sum()
-            held_y = held_y - np.average(y[train], weights=shares)
-        return Regression.of(X[train], y[train], own[0], intercept), Regression.of(
-            held_X, held_y, own[1]
-        )
+            shares = np.ones(y[train].size) if train_weights is None else train_weights
+            test_X = dense(test_X) - X[train].T @ shares / shares.sum()
+            test_y = test_y - np.average(y[train], weights=shares)
+        training = Regression.of(X[train], y[train], train_weights, intercept)
+        return training, Regression.of(test_X, test_y, test_weights)
 
     @property
     def term(self) -> LeastSquares:
         """The squared residuals, as opposed to a correction for the intercept."""
-        term = self.risk.terms[0][1]
+        _, term = self.risk.terms[0]
         assert isinstance(term, LeastSquares)
         return term
 
@@ -82,73 +109,100 @@ class Regression:
 
     @cached_property
     def erm(self) -> Array:
-        """The empirical risk minimiser."""
+        """The empirical risk minimiser β̂."""
         return NativeSolver(self.options).solve(self.model, finish=False).point
+
+    @cached_property
+    def least_risk(self) -> float:
+        """R(β̂)."""
+        return self.risk.value(self.erm)
 
     @cached_property
     def rounding(self) -> float:
         """Risks below this are zero."""
-        size = self.risk.value(0 * self.erm)
-        return 1e-26 * size + 1e-15 * min(size, self.curvature * self.domain.total**2) + 1e-300
+        risk_at_zero = self.risk.value(0 * self.erm)
+        rise = self.curvature * self.domain.total**2
+        in_residuals = _RESIDUAL_ROUNDING * risk_at_zero
+        return in_residuals + _SOLVER_ROUNDING * min(risk_at_zero, rise) + _TINY
 
     @cached_property
     def curvature(self) -> float:
         """The risk's typical rise along a unit direction within the domain's plane."""
-        dim = self.domain.dim
-        squares = hessian.diagonal(hessian.prepare(self.risk, self.domain.total), dim) / 2
-        return float(np.median(squares[squares > 0])) if (squares > 0).any() else 0.0
+        risk = hessian.prepare(self.risk, self.domain.total)
+        rises = hessian.diagonal(risk, self.domain.dim) / 2
+        positive = rises[rises > 0]
+        return float(np.median(positive)) if positive.size else 0.0
 
     def noise_level(self, sigma: float) -> float:
         """About the size of ∇risk at the truth: 2σ √(2 log p / n) for columns of unit scale."""
-        squares = hessian.diagonal(self.risk, self.domain.dim).mean() / 2
-        return 2 * sigma * np.sqrt(2 * np.log(max(self.domain.dim, 2)) * squares / self.n)
+        mean_square = hessian.diagonal(self.risk, self.domain.dim).mean() / 2
+        log_p = np.log(max(self.domain.dim, 2))
+        return 2 * sigma * np.sqrt(2 * log_p * mean_square / self.n)
 
     def price(self, size: int) -> float:
-        """What the criterion charges for a solution of this size, in units of σ² / n."""
+        """The criterion's penalty for a solution of this size, in units of σ² / n."""
         return 2 * np.log(self.domain.dim) * size
 
     def degrees_of_freedom(self, point: Array) -> float:
         """The degrees of freedom of the risk minimiser."""
+        return self.n_parameters(point)
+
+    def n_parameters(self, point: Array) -> int:
+        """The number of free parameters of the points that have this one's size."""
         return self.domain.degrees_of_freedom(self.domain.size(point))
 
-    def on_frame(self, point: Array) -> tuple["Regression", Array, Callable[[Array], Array]]:
-        """The problem in the nonzero weights of `point`, those weights, and the way back."""
+    def on_frame(self, point: Array) -> Face:
+        """The problem in the nonzero weights of `point`."""
         support = np.flatnonzero(point)
-        own = Regression(
-            self.risk.restrict(support), replace(self.domain, dim=support.size), self.n
-        )
-        return own, point[support], lambda weights: np.bincount(support, weights, point.size)
+        domain = replace(self.domain, dim=support.size)
+        problem = Regression(self.risk.restrict(support), domain, self.n)
+
+        def lift(weights: Array) -> Array:
+            return np.bincount(support, weights, point.size)
+
+        return Face(problem, point[support], lift)
 
     def refit(self, points: list[Array]) -> list[Array]:
         """For each point, the least-risk one that is no larger, from its support."""
         union = np.flatnonzero(np.any(points, axis=0))
-        total, starts = self.domain.total, np.ascontiguousarray(np.array(points)[:, union])
-        starts /= starts.sum(axis=1, keepdims=True)
+        total = self.domain.total
+        starts = np.ascontiguousarray(np.array(points)[:, union])
+        starts /= starts.sum(axis=1, keepdims=True)  # the kernel's weights sum to one
         risk = hessian.prepare(self.risk.restrict(union), total)
         gram = hessian.whole(risk, union.size) * total
-        linears = np.tile(risk.gradient(np.zeros(union.size)), (len(points), 1))
-        starts = minimize_each(gram, linears, starts, supports=starts > 0)
+        linear_terms = np.tile(risk.gradient(np.zeros(union.size)), (len(points), 1))
+        minimisers = minimize_each(gram, linear_terms, starts, supports=starts > 0)
         refits = np.zeros((len(points), self.domain.dim))
-        refits[:, union] = total * starts
+        refits[:, union] = total * minimisers
         return list(refits)
 
-    def risks(self, points: list[Any]) -> Array:
+    def key(self, point: Array) -> Hashable:
+        """Points with equal keys have the same refit."""
+        return np.flatnonzero(point).tobytes()
+
+    def risks(self, points: Sequence[Array | None]) -> Array:
         """The risk of each point; infinite for None."""
-        found = [x for x in points if x is not None]
-        values = iter(self._risks(found) if found else ())
-        return np.array([np.inf if x is None else next(values) for x in points])
+        risks = np.full(len(points), np.inf)
+        present = [point for point in points if point is not None]
+        if present:
+            risks[[point is not None for point in points]] = self._risks(present)
+        return risks
 
     def _risks(self, points: list[Array]) -> Array:
+        """In one pass over the columns that any of the points uses."""
         union = np.flatnonzero(np.any(points, axis=0))
-        weights, total = np.array(points)[:, union].T, np.zeros(len(points))
-        for weight, term in self.risk.terms:
+        weights = np.array(points)[:, union].T
+        block_size = max(1, _RESIDUALS_PER_BLOCK // len(points))
+        risks = np.zeros(len(points))
+        for factor, term in self.risk.terms:
             assert isinstance(term, LeastSquares)
-            columns, rows = term.operator.matrix[:, union], max(1, 2**20 // len(points))
-            for start in range(0, term.target.size, rows):
-                residuals = columns[start : start + rows] @ weights
-                residuals -= term.target[start : start + rows, None]
-                total += weight * np.einsum("ij,ij->j", residuals, residuals)
-        return total
+            columns = term.design.matrix[:, union]
+            for start in range(0, term.target.size, block_size):
+                rows = slice(start, start + block_size)
+                residuals = columns[rows] @ weights
+                residuals -= term.target[rows, None]
+                risks += factor * np.einsum("ij,ij->j", residuals, residuals)
+        return risks
 
     def best_within(self, size: int) -> Array:
         """The least-risk point that the search finds with at most `size` nonzero weights."""
@@ -158,31 +212,26 @@ class Regression:
     @property
     def interpolates(self) -> bool:
         """Whether the risk is zero on more than a point, as far as counting can tell."""
-        exact = self.risk.value(self.erm) <= self.rounding
-        return exact and self.n <= min(
-            self.degrees_of_freedom(self.erm) + 1, self.domain.dim - 2, 1000
-        )
+        if self.least_risk > self.rounding:
+            return False
+        n_weights = self.degrees_of_freedom(self.erm) + 1
+        return self.n <= min(n_weights, self.domain.dim - 2, _MAX_INTERPOLATED_ROWS)
 
     def margins(self, point: Array) -> Array:
         """The risk's least rise when a nonzero is dropped, or gives way to one of the minimiser."""
         union = np.flatnonzero(point + self.erm)
-        own = point[union]
         problem = Problem(self.risk.restrict(union), replace(self.domain, dim=union.size))
-        limit = MaxSize(np.count_nonzero(own))
-        solution = Solution(own, 0.0)
+        solution = Solution(point[union], 0.0)
+        limit = MaxSize(int(np.count_nonzero(solution.point)))
         solve = NativeSolver(self.options).solve
         supports = QuadraticSupports(problem, limit, solution, solve, self.options, patience=0)
         changes = SwapEstimates(supports.local_model(solution), supports.entries, limit).exchanges
-        return changes[:-1].min(axis=1)
+        return changes[:-1].min(axis=1)  # the last row only adds
 
     def simulated(self, point: Array, sigma: float) -> "Regression":
         """The problem with data drawn anew around `point`."""
-        (weight, term), *others = self.risk.terms
-        assert isinstance(term, LeastSquares)
-        noise = np.random.default_rng(0).standard_normal(term.target.size)
-        target = term.operator.forward(point) + sigma * np.sqrt(noise.size / self.n) * noise
-        return replace(self, risk=Quadratic(((weight, replace(term, target=target)), *others)))
-
-    def key(self, point: Array) -> Any:
-        """Points with equal keys have the same refit."""
-        return np.flatnonzero(point).tobytes()
+        (factor, _), *corrections = self.risk.terms
+        noise = np.random.default_rng(0).standard_normal(self.term.target.size)
+        target = self.term.operator.forward(point) + sigma * np.sqrt(noise.size / self.n) * noise
+        term = replace(self.term, target=target)
+        return replace(self, risk=Quadratic(((factor, term), *corrections)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import fdtri
@@ -13,25 +14,26 @@ from cvxsimplex.statistics.regression.fitting import FitSettings
 from cvxsimplex.statistics.regression.trace import TraceRegression
 from cvxsimplex.statistics.tomography.counts import Counts
 from cvxsimplex.statistics.tomography.expectations import Expectations
-from cvxsimplex.statistics.tomography.floored_rank import Floored, FlooredFitter, leading_factor
-from cvxsimplex.statistics.tomography.likelihood import (
+from cvxsimplex.statistics.tomography.floored_rank import FlooredFit, FlooredFitter, leading_factor
+from cvxsimplex.statistics.tomography.likelihood import likeliest
+from cvxsimplex.statistics.tomography.rank_search import (
     FLOOR_LEVEL,
-    FLOOR_PRICE,
+    FLOOR_PENALTY,
     REFUTED,
+    FittedState,
+    RankSearch,
     SharedSeed,
-    by_likelihood,
-    likeliest,
 )
 
-Data = Counts | Expectations
+Data: TypeAlias = Counts | Expectations
 
-_HEAVIEST = 100  # times the median shots; more would gain little, and would stall gradient steps
+_MAX_WEIGHT = 100  # times the median shots; more would gain little, and would stall gradient steps
 _ROUGH = Options(tol=1e-5)  # an error far below the noise is not worth the time
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    data: Data  # as it was fitted
+    data: Data  # as it was fitted, so with the error of a shared seed taken out
     state: Array
     n_fitted: float  # free parameters
     sigma: float | None
@@ -42,63 +44,82 @@ class Estimate:
         return self.data.p_value(self.state, self.n_fitted)
 
 
-def estimate(recipe: FitSettings, data: Data) -> Estimate:
+def estimate(settings: FitSettings, data: Data) -> Estimate:
+    """See `StateTomography` for the meanings of the settings."""
     problem, shot_noise = _least_squares(data)
-    recipe = replace(recipe, sigma=shot_noise if recipe.sigma is None else recipe.sigma)
-    if recipe.method == "mle":
+    if settings.sigma is None:
+        settings = replace(settings, sigma=shot_noise)
+    if settings.method == "mle":
         assert isinstance(data, Counts)
-        state = likeliest(data, recipe.max_size)
-        return Estimate(data, state, _freedom(problem, state), recipe.sigma)
-    is_default = recipe.method == "auto" and recipe.refit and recipe.values is None
-    problem = replace(problem, options=_ROUGH) if recipe.method == "auto" else problem
+        state = likeliest(data, settings.max_size)
+        return Estimate(data, state, problem.n_parameters(state), settings.sigma)
+    if settings.method == "auto":
+        problem = replace(problem, options=_ROUGH)
+    is_default = settings.method == "auto" and settings.refit and settings.values is None
     if is_default and isinstance(data, Counts):
-        try:
-            state, n_fitted, path = by_likelihood(data, problem, recipe.max_size)
-        except SharedSeed as found:
-            return estimate(recipe, found.corrected)
-        return Estimate(data, state, n_fitted, recipe.sigma, path)
-    choice = recipe.fit(problem)
-    state, n_fitted = choice.solution, _freedom(problem, choice.solution)
-    if is_default and isinstance(data, Expectations) and recipe.max_size is None:
-        state, n_fitted = _scrutinised(data, problem, state)
-    return Estimate(data, state, n_fitted, choice.sigma, choice.path)
+        return _by_rank_search(settings, data, problem)
+    choice = settings.fit(problem)
+    fitted = FittedState(choice.solution, problem.n_parameters(choice.solution))
+    if is_default and isinstance(data, Expectations) and settings.max_size is None:
+        fitted = _with_floor_if_shown(data, problem, fitted)
+        fitted = _unless_refuted(data, problem, fitted)
+    return Estimate(data, fitted.state, fitted.n_fitted, choice.sigma, choice.path)
 
 
 def _least_squares(data: Data) -> tuple[TraceRegression, float | None]:
-    """The problem on the expectations; and their noise, if shots give it."""
+    """The problem on the expectations; and their noise level, if shots give it."""
     if isinstance(data, Expectations):
         return TraceRegression.on(data.paulis, data.values, data.paulis.dim), None
-    paulis, y, shots = data.expectations
-    shots = np.minimum(shots, _HEAVIEST * np.median(shots))
-    noise = float(np.sqrt(np.mean(1 - y * y * shots / (shots + 2)) / shots.mean()))
+    y = data.pooled.means
+    shots = np.minimum(data.pooled.shots, _MAX_WEIGHT * np.median(data.pooled.shots))
     weights = np.sqrt(shots / shots.mean())
-    problem = TraceRegression.on(replace(paulis, scale=weights), weights * y, paulis.dim)
-    return problem, noise if data.are_whole else None
+    problem = TraceRegression.on(replace(data.pooled.paulis, scale=weights), weights * y, data.dim)
+    if not data.are_whole:
+        return problem, None
+    # One shot has the variance 1 − y². Shrinking y² keeps that positive where all shots agree.
+    variances = 1 - y * y * shots / (shots + 2)
+    return problem, float(np.sqrt(np.mean(variances) / shots.mean()))
 
 
-def _freedom(problem: TraceRegression, state: Array) -> float:
-    return problem.domain.degrees_of_freedom(problem.domain.size(state))
+def _by_rank_search(settings: FitSettings, data: Counts, problem: TraceRegression) -> Estimate:
+    search = RankSearch(data, problem)
+    result = search.run(settings.max_size)
+    if isinstance(result, SharedSeed):
+        return estimate(settings, result.corrected)
+    return Estimate(data, result.state, result.n_fitted, settings.sigma, search.path(result.state))
 
 
-def _scrutinised(data: Expectations, problem: TraceRegression, state: Array) -> tuple[Array, float]:
-    """The choice of least squares, with a floor if the data shows one, unless it is refuted."""
+def _with_floor_if_shown(
+    data: Expectations, problem: TraceRegression, fitted: FittedState
+) -> FittedState:
+    """Test a choice of low rank for a floor of white noise, by χ² or, if σ is unknown, by F."""
     domain = problem.domain
-    n_fitted, risk = _freedom(problem, state), problem.risk.value(state)
-    spare = problem.n - n_fitted - 1
-    is_selected = domain.size(state) < domain.size(problem.erm)
-    if is_selected and spare >= 1 and risk > problem.rounding:
-        variance = data.sigma**2 if data.sigma else risk * problem.n / (spare + 1)
-        fitter = FlooredFitter(problem.risk, problem.n / variance)
-        plain = Floored(
-            leading_factor(domain, state, domain.size(state)), 0.0, risk * problem.n / variance
-        )
-        if (floored := fitter.with_floor(plain)) is not None:
-            least_gain = FLOOR_PRICE
-            if not data.sigma:  # an F-test, as the noise level is then the floored fit's own
-                least_gain = fdtri(1, spare, 1 - FLOOR_LEVEL) * floored.statistic / spare
-            if plain.statistic - floored.statistic > least_gain:
-                state, n_fitted = floored.state, n_fitted + 1
-    p_value = data.p_value(state, n_fitted)
+    rank = domain.size(fitted.state)
+    risk = problem.risk.value(fitted.state)
+    spare_rows = problem.n - fitted.n_fitted - 1
+    is_selected = rank < domain.size(problem.erm)
+    if not is_selected or spare_rows < 1 or risk <= problem.rounding:
+        return fitted
+    variance = data.sigma**2 if data.sigma else risk * problem.n / (spare_rows + 1)
+    plain = FlooredFit(leading_factor(domain, fitted.state, rank), 0.0, risk * problem.n / variance)
+    floored = FlooredFitter(problem.risk, problem.n / variance).with_floor(plain)
+    if floored is None:
+        return fitted
+    if data.sigma:
+        needed_gain = FLOOR_PENALTY
+    else:
+        critical_value = float(fdtri(1, spare_rows, 1 - FLOOR_LEVEL))
+        needed_gain = critical_value * floored.statistic / spare_rows
+    if plain.statistic - floored.statistic > needed_gain:
+        return FittedState(floored.state, fitted.n_fitted + 1)
+    return fitted
+
+
+def _unless_refuted(
+    data: Expectations, problem: TraceRegression, fitted: FittedState
+) -> FittedState:
+    """The minimiser takes the place of a state that the data refutes."""
+    p_value = data.p_value(fitted.state, fitted.n_fitted)
     if p_value is not None and p_value < REFUTED:
-        return problem.erm, _freedom(problem, problem.erm)
-    return state, n_fitted
+        return FittedState(problem.erm, problem.n_parameters(problem.erm))
+    return fitted

@@ -1,33 +1,41 @@
 """Figures of merit of a density matrix."""
 
-from typing import Any
-
 import numpy as np
 
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, dense, inner
 from cvxsimplex.inputs.arrays import as_array, as_hermitian
 
+_NEGATIVE_TOLERANCE = 1e-6  # of a target's largest eigenvalue; allows for single precision
+_ZERO_EIGENVALUE = 1e-14  # of the same
+_ZERO_OVERLAP = 1e-15  # under this it is rounding, which a square root would magnify
 
-def root_of(target: Any, dim: int) -> Array:
-    """A matrix R with RRᴴ equal to the normalised target."""
-    target = as_array("target", target, (1, 2), complex_ok=True)
-    if target.shape not in ((dim,), (dim, 1), (dim, dim)) or not target.any():
+
+def root_of(target: object, dim: int) -> Array:
+    """A matrix R with RRᴴ equal to the normalised target, which is a vector or a matrix."""
+    array = dense(as_array("target", target, (1, 2), complex_ok=True))
+    if array.shape not in ((dim,), (dim, 1), (dim, dim)) or not array.any():
         raise ValueError(
             f"target must be a nonzero vector of length {dim}, or a {dim}×{dim} matrix."
         )
-    if target.shape == (dim, dim):
-        values, vectors = np.linalg.eigh(as_hermitian("target", target))
-        if values[0] < -1e-6 * values[-1]:
-            raise ValueError("target has a negative eigenvalue, so it is not a state.")
-        kept = values > 1e-14 * values[-1]
-        target = vectors[:, kept] * np.sqrt(values[kept])
-    return target.reshape(dim, -1) / np.linalg.norm(target)
+    root = _matrix_root(array) if array.shape == (dim, dim) else array
+    return root.reshape(dim, -1) / np.linalg.norm(root)
+
+
+def _matrix_root(target: Array) -> Array:
+    eigenvalues, eigenvectors = np.linalg.eigh(as_hermitian("target", target))
+    largest = eigenvalues[-1]
+    if eigenvalues[0] < -_NEGATIVE_TOLERANCE * largest:
+        raise ValueError("target has a negative eigenvalue, so it is not a state.")
+    is_kept = eigenvalues > _ZERO_EIGENVALUE * largest
+    return eigenvectors[:, is_kept] * np.sqrt(eigenvalues[is_kept])
 
 
 def fidelity_of(root: Array, state: Array) -> float:
+    """(tr √(Rᴴ ρ R))², the fidelity of the state ρ to the target RRᴴ."""
     overlaps = np.linalg.eigvalsh(root.conj().T @ state @ root)
-    return min(1.0, float(np.sqrt(overlaps[overlaps > 1e-15]).sum() ** 2))
+    return min(1.0, float(np.sqrt(overlaps[overlaps > _ZERO_OVERLAP]).sum() ** 2))
 
 
 def purity_of(state: Array) -> float:
-    return float(np.vdot(state, state).real)
+    """tr(ρ²)."""
+    return inner(state, state)

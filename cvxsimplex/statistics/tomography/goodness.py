@@ -2,9 +2,10 @@
 
 The deviance G = 2 Σ n log(n / μ) is χ² only where every expected count μ is large, and in
 tomography most are not. So G is held against a gamma law with its exact mean and variance for
-Poisson counts, given each basis's total (McCullagh, 1986), less the fit's free parameters.
+Poisson counts, given each basis's total, less the fit's free parameters.
 """
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -12,47 +13,80 @@ from scipy.special import gammaincc, gammaln, xlogy
 
 from cvxsimplex.core.arrays import Array
 
-_LARGE = 200.0  # an expected count from which the moments are at their limits
-_TINY = 1e-12
+# The table of moments, over expected counts.
+_LEAST_COUNT = 1e-12
+_LARGEST_COUNT = 200.0  # from here on, the moments are at their limits
+_GRID_SIZE = 800
+_GRID_INTERIOR = slice(2, -2)  # where second differences are central ones
 
 
-def deviance(table: Array, chances: Array) -> float:
+def deviance(table: Array, probabilities: Array) -> float:
     """For counts and probabilities with one column for each basis."""
-    return float(_terms(table, np.maximum(chances, 0.0) * table.sum(axis=0)).sum())
+    expected = np.maximum(probabilities, 0.0) * table.sum(axis=0)
+    return float(_deviance_terms(table, expected).sum())
 
 
-def p_value(table: Array, chances: Array, n_fitted: float) -> float:
+def p_value(table: Array, probabilities: Array, n_fitted: float) -> float:
     """The chance of a deviance at least as large, were the probabilities true."""
     shots = table.sum(axis=0)
-    logs = np.log(np.maximum(chances * shots, _TINY))
-    grid, *moments = _poisson_moments()
-    means, variances, covariances, of_total, of_fit = (np.interp(logs, grid, m) for m in moments)
-    n_fixed = np.sum(chances * of_total) + n_fitted * of_fit.mean()
-    mean = max(means.sum() - n_fixed, 1.0)
-    variance = variances.sum() - np.sum(covariances.sum(axis=0) ** 2 / shots) - 2 * n_fixed
-    scale = max(variance / mean, 1.0 if mean > 1 else 2.0)
-    return float(gammaincc(mean / scale, max(deviance(table, chances), 0.0) / scale))
+    moments = _poisson_moments().at(np.log(np.maximum(probabilities * shots, _LEAST_COUNT)))
+    fixed_by_totals = np.sum(probabilities * moments.drop_per_total)
+    n_fixed = fixed_by_totals + n_fitted * moments.drop_per_parameter.mean()
+    mean = max(moments.mean.sum() - n_fixed, 1.0)
+    explained_by_totals = np.sum(moments.covariance.sum(axis=0) ** 2 / shots)
+    variance = moments.variance.sum() - explained_by_totals - 2 * n_fixed
+    least_scale = 1.0 if mean > 1 else 2.0  # 2 is the scale of χ²
+    scale = max(variance / mean, least_scale)
+    return float(gammaincc(mean / scale, max(deviance(table, probabilities), 0.0) / scale))
 
 
-def _terms(counts: Array, expected: Array) -> Array:
+def _deviance_terms(counts: Array, expected: Array) -> Array:
     return 2 * (xlogy(counts, counts) - xlogy(counts, expected) - counts + expected)
 
 
-@cache
-def _poisson_moments() -> tuple[Array, ...]:
-    """On a grid of log μ: one term's mean m, its variance, and its covariance with the count.
+@dataclass(frozen=True, eq=False)
+class _Moments:
+    """Of one term of the deviance, for a Poisson count of mean μ.
 
-    Then how much fixing a total, and fitting a parameter, take off the mean. Both tend to one for
-    large counts, and to zero for small ones.
+    Attributes:
+        covariance: With the count.
+        drop_per_total: How much fixing a total takes off the mean.
+        drop_per_parameter: The same for fitting a parameter: 1 + μ · mean″(μ) / 2. Both drops tend
+            to one for large counts, and to zero for small ones.
     """
-    grid, counts = np.linspace(np.log(_TINY), np.log(_LARGE), 800), np.arange(2 * _LARGE)
-    expected = np.exp(grid)[:, None]
-    chances = np.exp(counts * grid[:, None] - expected - gammaln(counts + 1))
-    terms = _terms(counts, expected)
-    means = np.sum(chances * terms, axis=1)
-    variances = np.sum(chances * terms**2, axis=1) - means**2
-    covariances = np.sum(chances * terms * (counts - expected), axis=1)
-    of_total = np.sum(chances[:, :-2] * np.diff(terms, 2) * expected, axis=1) / 2
-    slopes = np.gradient(means, grid)
-    of_fit = 1 + (np.gradient(slopes, grid) - slopes) / (2 * expected[:, 0])  # 1 + μ m″ / 2
-    return tuple(own[2:-2] for own in (grid, means, variances, covariances, of_total, of_fit))
+
+    log_mu: Array
+    mean: Array
+    variance: Array
+    covariance: Array
+    drop_per_total: Array
+    drop_per_parameter: Array
+
+    def at(self, log_mu: Array) -> "_Moments":
+        return _Moments(
+            log_mu,
+            np.interp(log_mu, self.log_mu, self.mean),
+            np.interp(log_mu, self.log_mu, self.variance),
+            np.interp(log_mu, self.log_mu, self.covariance),
+            np.interp(log_mu, self.log_mu, self.drop_per_total),
+            np.interp(log_mu, self.log_mu, self.drop_per_parameter),
+        )
+
+
+@cache
+def _poisson_moments() -> _Moments:
+    """On a grid of log μ, by summing over the counts."""
+    log_mu = np.linspace(np.log(_LEAST_COUNT), np.log(_LARGEST_COUNT), _GRID_SIZE)
+    mu = np.exp(log_mu)[:, None]
+    counts = np.arange(2 * _LARGEST_COUNT)
+    probabilities = np.exp(counts * log_mu[:, None] - mu - gammaln(counts + 1))
+    terms = _deviance_terms(counts, mu)
+    mean = np.sum(probabilities * terms, axis=1)
+    variance = np.sum(probabilities * terms**2, axis=1) - mean**2
+    covariance = np.sum(probabilities * terms * (counts - mu), axis=1)
+    drop_per_total = np.sum(probabilities[:, :-2] * np.diff(terms, 2) * mu, axis=1) / 2
+    first_derivative = np.gradient(mean, log_mu)
+    second_derivative = np.gradient(first_derivative, log_mu)
+    drop_per_parameter = 1 + (second_derivative - first_derivative) / (2 * mu[:, 0])
+    columns = (log_mu, mean, variance, covariance, drop_per_total, drop_per_parameter)
+    return _Moments(*(column[_GRID_INTERIOR] for column in columns))

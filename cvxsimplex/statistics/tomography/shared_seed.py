@@ -31,7 +31,7 @@ def without_shared_error(data: Counts, state: Array) -> Counts | None:
         return None
     shots = data.table[:, 0].sum()
     frequencies = np.cumsum(data.table, axis=0) / shots
-    probabilities = np.cumsum(data.chances(state), axis=0)
+    probabilities = np.cumsum(data.probabilities(state), axis=0)
     is_inside = (probabilities > TAIL) & (probabilities < 1 - TAIL)
     order = np.argsort(probabilities[is_inside], kind="stable")
     expected = probabilities[is_inside][order]

@@ -294,6 +294,13 @@ def test_density_with_sample_weights(cv):
     assert cv or np.allclose(padded.score_samples(grid), fit.score_samples(grid), atol=1e-4)
 
 
+def test_a_density_needs_a_split_with_weight_on_both_sides():
+    samples = np.random.default_rng(0).standard_normal(60)
+    only_in_first_fold = np.arange(60) < 10
+    with pytest.raises(ValueError, match="No split of cv has weight"):
+        MixtureDensity(cv=3).fit(samples, sample_weight=only_in_first_fold)
+
+
 @pytest.mark.parametrize("penalty", [0.0, 1e-4])
 def test_a_column_has_one_fit_alone_or_in_a_matrix(penalty):
     rng = np.random.default_rng(0)

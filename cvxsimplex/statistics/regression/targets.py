@@ -1,0 +1,93 @@
+"""Fitting one design to one target, or to many."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cvxsimplex.core.arrays import Array, Coefficients, Matrix, dense
+from cvxsimplex.inputs.options import read_options
+from cvxsimplex.results.path import Path
+from cvxsimplex.results.result import Selection
+from cvxsimplex.runtime.parallel import run_jobs
+from cvxsimplex.solvers.native.lstsq import many_targets
+from cvxsimplex.statistics.cross_validation import RowSplit
+from cvxsimplex.statistics.regression.fitting import FitSettings
+from cvxsimplex.statistics.regression.problem import Regression
+
+
+@dataclass(frozen=True, eq=False)
+class TargetFit:
+    """For several targets, `coef` has a row for each, and there is no `path`."""
+
+    coef: Array
+    sigma: Coefficients | None
+    lam: Coefficients
+    path: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TargetFitter:
+    """All of a regression but its targets. Without `splits`, the criterion chooses."""
+
+    settings: FitSettings
+    X: Matrix
+    row_weights: Array | None
+    has_intercept: bool
+    splits: list[RowSplit]
+
+    def fit(self, y: Array, n_jobs: int | None) -> TargetFit:
+        """For y of shape (n,) or (n, k)."""
+        if y.ndim == 1:
+            choice = self._choose(y, n_jobs)
+            return TargetFit(choice.solution, choice.sigma, choice.value, choice.path)
+        lam = self._lam_of_single_solve()
+        if lam is None:
+            return self._fit_separately(y, n_jobs)
+        return self._fit_together(y, lam, n_jobs)
+
+    def _choose(self, y: Array, n_jobs: int | None) -> Selection:
+        data = (self.X, y, self.row_weights, self.has_intercept)
+        folds = [partial(Regression.split, *data, train, test) for train, test in self.splits]
+        return self.settings.fit(Regression.of(*data), folds, n_jobs)
+
+    def _fit_separately(self, Y: Array, n_jobs: int | None) -> TargetFit:
+        fits = list(run_jobs(self._fit_without_path, list(Y.T), n_jobs))
+        return TargetFit(
+            coef=np.array([fit.coef for fit in fits]),
+            sigma=np.array([fit.sigma for fit in fits]),
+            lam=np.array([fit.lam for fit in fits]),
+        )
+
+    def _fit_without_path(self, y: Array) -> TargetFit:
+        """A path is large, so a worker does not send it back."""
+        choice = self._choose(y, n_jobs=1)
+        return TargetFit(choice.solution, choice.sigma, choice.value)
+
+    def _lam_of_single_solve(self) -> float | None:
+        """The λ for which the fit is just argmin R − λ‖β‖²; None if it takes a selection."""
+        settings = self.settings
+        if self.splits:
+            return None
+        if settings.values is None:
+            plain_method = "erm" if settings.max_size is None else "auto"
+            return 0.0 if settings.method == plain_method else None
+        is_plain_neg_l2 = settings.method == "neg_l2" and settings.max_size is None
+        if is_plain_neg_l2 and settings.values.size == 1 and not settings.refit:
+            return float(settings.values[0])
+        return None
+
+    def _fit_together(self, Y: Array, lam: float, n_jobs: int | None) -> TargetFit:
+        """One solve for each target, which lets them share a Gram matrix."""
+        X = self.X
+        weights = self.row_weights
+        if self.has_intercept:
+            X = dense(X)
+            X = X - np.average(X, axis=0, weights=weights)
+            Y = Y - np.average(Y, axis=0, weights=weights)
+        if weights is not None:
+            roots = np.sqrt(weights / weights.mean())[:, None]
+            X = X * roots
+            Y = Y * roots
+        coef = many_targets(X, lam, self.settings.max_size, Y, read_options(n_jobs=n_jobs)).T
+        return TargetFit(coef, self.settings.sigma, lam)
