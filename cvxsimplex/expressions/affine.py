@@ -1,73 +1,90 @@
 """Affine expressions as matrices on the variables' real coordinates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Matrix, dense
+from cvxsimplex.core.arrays import Array, Coefficients, Mask, Matrix, dense
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.operators import coordinates
 from cvxsimplex.expressions import internals as cx
+from cvxsimplex.expressions.custom import operator_on_variable
 from cvxsimplex.expressions.describe import describe
-from cvxsimplex.expressions.linear import Weights, constant, expand, is_linear, selection
+from cvxsimplex.expressions.linear import (
+    WeightedNode,
+    Weights,
+    constant,
+    expand,
+    is_linear,
+    selection,
+)
+from cvxsimplex.expressions.matrices import magnitudes, only_entries_above
 from cvxsimplex.expressions.noise import CANCELLATION
+
+_MAX_SHORT_LIST = 8  # expressions in an `hstack`; a longer one is read one expression at a time
 
 
 class Coordinates:
-    """The entries of some variables as one real vector; see `operators.coordinates`."""
+    """The entries of some variables as one real vector; see `operators.coordinates`.
+
+    Attributes:
+        places: Each variable's slice of the vector, by variable id.
+        size: The length of the vector.
+    """
 
     def __init__(self, variables: Sequence[cp.Variable]) -> None:
         self.variables = list(variables)
-        ends = list(accumulate((v.size * (1 + v.is_complex()) for v in variables), initial=0))
-        self.places = {v.id: slice(a, b) for v, a, b in zip(variables, ends, ends[1:])}
-        self.size = ends[-1]
+        self.places: dict[int, slice] = {}
+        self.size: int = 0
+        for variable in variables:
+            start = self.size
+            self.size += 2 * variable.size if variable.is_complex() else variable.size
+            self.places[variable.id] = slice(start, self.size)
 
     @cached_property
-    def is_boolean(self) -> Array:
+    def is_boolean(self) -> Mask:
         return self._mask(lambda variable: cx.discrete_entries(variable, "boolean"))
 
     @cached_property
-    def is_integer(self) -> Array:
+    def is_integer(self) -> Mask:
         """The coordinates that must be whole numbers, booleans included."""
-        return self.is_boolean | self._mask(lambda own: cx.discrete_entries(own, "integer"))
+        is_declared = self._mask(lambda variable: cx.discrete_entries(variable, "integer"))
+        return self.is_boolean | is_declared
 
     @cached_property
-    def is_zero(self) -> Array:
+    def is_zero(self) -> Mask:
         """The coordinates that the attributes diag, sparsity and imag hold at zero."""
         return ~self._mask(_free_entries)
 
-    def _mask(self, entries: Callable[[cp.Variable], Array]) -> Array:
+    def _mask(self, entries: Callable[[cp.Variable], Array]) -> Mask:
         return self.pack({variable.id: entries(variable) for variable in self.variables}) != 0
 
-    def pack(self, values: dict[int, Any]) -> Array:
-        kinds = (complex if v.is_complex() else float for v in self.variables)
-        parts = (np.asarray(dense(values[v.id]), kind) for v, kind in zip(self.variables, kinds))
-        return np.concatenate([np.empty(0), *map(coordinates, parts)])
+    def pack(self, values: Mapping[int, Matrix]) -> Array:
+        """The point with these values, which are given by variable id."""
+        parts: list[Array] = [np.empty(0)]
+        for variable in self.variables:
+            value: Array = np.asarray(dense(values[variable.id]), dtype_of(variable))
+            parts.append(coordinates(value))
+        return np.concatenate(parts)
 
     def unpack(self, point: Array) -> dict[int, Array]:
         """Views of `point`, by variable id."""
-        return {
-            v.id: point[self.places[v.id]]
-            .view(complex if v.is_complex() else float)
-            .reshape(v.shape)
-            for v in self.variables
-        }
+        values = {}
+        for variable in self.variables:
+            entries: Array = point[self.places[variable.id]].view(dtype_of(variable))
+            values[variable.id] = entries.reshape(variable.shape)
+        return values
 
     def embed(self, variable: cp.Variable, weights: Weights) -> Weights:
         """Real weights on the coordinates, from weights on one variable's entries."""
         if variable.is_complex():
-            if isinstance(weights.matrix, np.ndarray):
-                pairs = np.ascontiguousarray(np.conj(weights.scale * weights.matrix), complex)
-                weights = Weights(1.0, pairs.view(float))
-            else:
-                weights = weights.then(sp.kron(sp.eye_array(variable.size), [[1, 1j]], "csr"))
-        place, weights = self.places[variable.id], weights.real()
+            weights = _on_real_and_imaginary_parts(weights, variable.size)
+        weights = weights.real()
+        place = self.places[variable.id]
         if place.stop - place.start == self.size:
             return weights
         if isinstance(weights.matrix, np.ndarray) and len(weights.matrix) == 1:
@@ -77,24 +94,53 @@ class Coordinates:
         return weights.then(selection(np.arange(place.start, place.stop), self.size))
 
 
+def dtype_of(node: cp.Expression | cp.Constraint) -> type:
+    return complex if node.is_complex() else float
+
+
+def _on_real_and_imaginary_parts(weights: Weights, n_entries: int) -> Weights:
+    """By Re(w z) = Re w · Re z − Im w · Im z."""
+    if isinstance(weights.matrix, np.ndarray):
+        pairs = np.ascontiguousarray(np.conj(weights.scale * weights.matrix), complex)
+        return Weights(1.0, pairs.view(float))
+    return weights.then(sp.kron(sp.eye_array(n_entries), [[1, 1j]], "csr"))
+
+
 def _free_entries(variable: cp.Variable) -> Array:
     """An array with ones in the real and imaginary parts that the variable's attributes allow."""
-    unit = 1j if variable.is_imag() else 1 + 1j if variable.is_complex() else 1.0
+    if variable.is_imag():
+        free = 1j
+    elif variable.is_complex():
+        free = 1 + 1j
+    else:
+        free = 1.0
     if variable.attributes["diag"]:
-        return unit * np.broadcast_to(np.eye(variable.shape[-1]), variable.shape)
-    entries = np.full(variable.shape, unit * (variable.sparse_idx is None))
-    if variable.sparse_idx is not None:
-        entries[variable.sparse_idx] = unit
+        return free * np.broadcast_to(np.eye(variable.shape[-1]), variable.shape)
+    if variable.sparse_idx is None:
+        return np.full(variable.shape, free)
+    entries = np.zeros(variable.shape, dtype=type(free))
+    entries[variable.sparse_idx] = free
     return entries
 
 
 @dataclass(frozen=True)
 class Affine:
-    """weights @ coordinates + offset + Σ own weights @ atom, for the atoms in `rest`."""
+    """weights @ coordinates + offset + Σ W @ atom, over the pairs (atom, W) in `rest`."""
 
     weights: Weights
     offset: Array
-    rest: list[tuple[cp.Expression, Weights]]
+    rest: list[WeightedNode]
+
+    @property
+    def is_one_atom(self) -> bool:
+        """Whether all that varies is one atom in `rest`."""
+        matrix = self.weights.matrix
+        return len(self.rest) == 1 and matrix is not None and matrix.size == 0
+
+
+def parts_of(expr: cp.Expression) -> tuple[complex, ...]:
+    """The factors u for which Re(u · expr) is the real part and, if any, the imaginary part."""
+    return (1, -1j) if expr.is_complex() else (1,)
 
 
 def read_affine(expr: cp.Expression, space: Coordinates, part: complex = 1.0) -> Affine:
@@ -102,70 +148,95 @@ def read_affine(expr: cp.Expression, space: Coordinates, part: complex = 1.0) ->
     return _read(expr, Weights(part), expr.size, space)
 
 
-def read_functional(expr: cp.Expression, row: Array, space: Coordinates) -> tuple[Any, float]:
-    """Read Re(row @ expr), for an affine expression, as a slope and an offset."""
+def read_as_matrix(expr: cp.Expression, space: Coordinates, part: complex = 1.0) -> Affine:
+    """`read_affine`, which is declined if any atom is left in `rest`."""
+    affine = read_affine(expr, space, part)
+    if affine.rest:
+        atom, _ = affine.rest[0]
+        raise _not_a_matrix(atom)
+    return affine
+
+
+def read_functional(
+    expr: cp.Expression, row: Array, space: Coordinates
+) -> tuple[Coefficients, float]:
+    """Read Re(row @ expr), for an affine expression, as a gradient and an offset."""
     if expr.is_constant():
         return 0.0, float((row @ constant(expr).ravel()).real)
     affine = _read(expr, Weights(1.0, row[None]), 1, space)
-    slope = affine.weights.row()
+    gradient = affine.weights.row()
     for atom, weights in affine.rest:
-        variable = getattr(atom, "argument", None)
-        if not isinstance(variable, cp.Variable) or atom.operator is None:
-            raise Declined(f"{describe(atom)} cannot be read as a matrix")
-        pulled = atom.operator.adjoint(weights.row().real)
-        slope[space.places[variable.id]] += coordinates(pulled)
-    return slope, float(affine.offset[0])
+        if (operator := operator_on_variable(atom)) is None:
+            raise _not_a_matrix(atom)
+        place = space.places[atom.argument.id]
+        gradient[place] += coordinates(operator.adjoint(weights.row().real))
+    return gradient, float(affine.offset[0])
 
 
-def _read(expr: cp.Expression, top: Weights, n_rows: int, space: Coordinates) -> Affine:
-    found, offset, rest, seen = [], np.zeros(n_rows), [], set()
-    for leaf, weights in expand(expr, top, stop=_is_long_list):
+def _not_a_matrix(atom: cp.Expression) -> Declined:
+    return Declined(f"{describe(atom)} cannot be read as a matrix")
+
+
+def _read(expr: cp.Expression, root_weights: Weights, n_rows: int, space: Coordinates) -> Affine:
+    terms = []
+    offset = np.zeros(n_rows)
+    rest = []
+    variable_ids = set()
+    for leaf, weights in expand(expr, root_weights, stop=_is_long_list):
         if leaf.is_constant():
             offset += weights.of(constant(leaf).ravel()).real
         elif isinstance(leaf, cp.Variable) and leaf.id in space.places:
-            found.append(space.embed(leaf, weights))
-            seen.add(leaf.id)
+            terms.append(space.embed(leaf, weights))
+            variable_ids.add(leaf.id)
         elif _is_long_list(leaf) and (stacked := _read_list(leaf, weights, space)):
-            found.append(stacked.weights)
+            terms.append(stacked.weights)
             offset += stacked.offset
         else:
             rest.append((leaf, weights))
-    summed = total(found, n_rows, space.size)
-    if len(found) > max(1, len(seen)):  # a variable that comes twice may cancel
-        summed = _without_residue(summed, found, space.size)
+    summed = total(terms, n_rows, space.size)
+    may_cancel = len(terms) > max(1, len(variable_ids))  # a variable may have come twice
+    if may_cancel:
+        summed = _without_residue(summed, terms, space.size)
     return Affine(summed, offset, rest)
 
 
-def _without_residue(summed: Weights, parts: list[Weights], size: int) -> Weights:
-    """Zero the coefficients that are only what rounding left of parts that cancel."""
+def _without_residue(summed: Weights, terms: list[Weights], size: int) -> Weights:
+    """Zero the coefficients that are only what rounding left of terms that cancel."""
     if summed.matrix is None:
-        is_left = abs(summed.scale) > CANCELLATION * sum(abs(part.scale) for part in parts)
-        return summed.times(is_left)
-    first, *others = (abs(part.full(size)) for part in parts)
-    matrix = summed.full(size)
-    return Weights(1.0, matrix * (abs(matrix) > CANCELLATION * sum(others, first)))
+        residue = CANCELLATION * sum(abs(term.scale) for term in terms)
+        return summed if abs(summed.scale) > residue else summed.times(0)
+    first, *others = (magnitudes(term.full(size)) for term in terms)
+    residues = CANCELLATION * sum(others, first)
+    return Weights(1.0, only_entries_above(summed.full(size), residues))
 
 
 def _is_long_list(expr: cp.Expression) -> bool:
-    return isinstance(expr, cx.Hstack) and expr.ndim == 1 and len(expr.args) > 8 and is_linear(expr)
+    if not isinstance(expr, cx.Hstack):
+        return False
+    return expr.ndim == 1 and len(expr.args) > _MAX_SHORT_LIST and is_linear(expr)
 
 
-def _read_list(expr: cp.Expression, weights: Weights, space: Coordinates) -> Affine | None:
+def _read_list(expr: cx.Hstack, weights: Weights, space: Coordinates) -> Affine | None:
     """Read many stacked expressions, such as traces, one at a time, which is far cheaper."""
-    found, offset = [], 0.0
-    for part in (1, -1j) if expr.is_complex() else (1,):
-        own = weights.times(np.conj(part)).real()
-        if own.scale == 0:
+    terms = []
+    offset: Coefficients = 0.0
+    for part in parts_of(expr):
+        part_weights = weights.times(np.conj(part)).real()
+        if part_weights.scale == 0:
             continue
         pieces = [read_affine(arg, space, part) for arg in expr.args]
         if any(piece.rest for piece in pieces):
             return None
-        found.append(own.then(stack([piece.weights.full(space.size) for piece in pieces])))
-        offset = offset + own.of(np.concatenate([piece.offset for piece in pieces]))
-    return Affine(total(found, 0, space.size), np.asarray(offset), []) if found else None
+        matrix = stack([piece.weights.full(space.size) for piece in pieces])
+        terms.append(part_weights.then(matrix))
+        offset = offset + part_weights.of(np.concatenate([piece.offset for piece in pieces]))
+    if not terms:
+        return None
+    return Affine(total(terms, 0, space.size), np.asarray(offset), [])
 
 
 def total(parts: list[Weights], n_rows: int, size: int) -> Weights:
+    """The sum of some weights with `size` columns; `n_rows` rows of zeros if there are none."""
     if len(parts) == 1:
         return parts[0]
     if not parts:
@@ -176,7 +247,9 @@ def total(parts: list[Weights], n_rows: int, size: int) -> Weights:
     return Weights(1.0, sum(others, first))
 
 
-def stack(matrices: list[Matrix]) -> Matrix:
-    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
-        return np.vstack(matrices)
+def stack(matrices: Sequence[Matrix]) -> Matrix:
+    """One above the other, and dense only if they all are."""
+    dense_matrices = [matrix for matrix in matrices if isinstance(matrix, np.ndarray)]
+    if len(dense_matrices) == len(matrices):
+        return np.vstack(dense_matrices)
     return sp.vstack([sp.csr_array(matrix) for matrix in matrices], format="csr")

@@ -9,27 +9,30 @@ from cvxsimplex.core.errors import InputError
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.linear import constant
-from cvxsimplex.expressions.trees import nodes
+from cvxsimplex.expressions.trees import Node, nodes
 from cvxsimplex.inputs.arrays import is_finite, require_finite
 
+_DATA = (cp.Constant, cp.Parameter)
 
-def value_of(leaf: cp.Constant | cp.Parameter) -> Any:
-    """A leaf's value, without CVXPY's warning about reading a sparse Parameter densely."""
+
+def value_of(leaf: cp.Expression) -> Any:
+    """A leaf's value, without CVXPY's warning about reading a sparse one densely."""
     return leaf.value if leaf.sparse_idx is None else leaf.value_sparse
 
 
-def check_data(root: Any) -> list[cp.Expression]:
+def check_data(root: Node) -> list[cp.Expression]:
     """Refuse NaN, and infinity anywhere but as the limit of an inequality; return the data."""
+    is_inequality = isinstance(root, cx.Inequality)
+    sides = root.args if is_inequality else [root]
     leaves = []
-    for side in root.args if isinstance(root, cx.Inequality) else [root]:
-        if side is not root and side.is_constant():
-            if np.isnan(constant(side)).any():
-                raise InputError(f"The limit in {describe(root)} contains NaN; fill it.")
-            continue
-        leaves += [
-            n for n in nodes(side) if not n.args and isinstance(n, cp.Constant | cp.Parameter)
-        ]
+    for side in sides:
+        is_limit = is_inequality and side.is_constant()
+        if not is_limit:
+            leaves += [node for node in nodes(side) if not node.args and isinstance(node, _DATA)]
+        elif np.isnan(constant(side)).any():
+            raise InputError(f"The limit in {describe(root)} contains NaN; fill it.")
     for leaf in leaves:
-        if not is_finite(value := value_of(leaf)):
+        value = value_of(leaf)
+        if not is_finite(value):  # tested first, since the name is slow to make
             require_finite(f"{describe(leaf)} in {describe(root)}", value)
     return leaves

@@ -1,47 +1,57 @@
 """Expressions in which each entry depends on one entry of the variable."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, dense
+from cvxsimplex.core.arrays import Array, Coefficients, Indices, dense
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.expressions.affine import Affine, Coordinates, read_affine
-from cvxsimplex.expressions.linear import Weights, constant, is_linear, through_sum
+from cvxsimplex.expressions.linear import Weights, constant, is_linear, selection, through_sum
+from cvxsimplex.expressions.matrices import Nonzeros, count_nonzero
+
+_MAX_KINK_ENTRIES = 1e7  # in each of a kink's dense matrices
+_SAME_LEVEL = 1e-15  # relative: levels this close differ only by rounding
 
 
-def single_entries(weights: Weights, n_rows: int) -> tuple[Array, Array, Array]:
-    """The rows that have one nonzero, with its column and value."""
+def single_entries(weights: Weights, n_rows: int) -> Nonzeros:
+    """The nonzeros that are alone in their rows."""
     matrix = weights.matrix
     if weights.scale == 0:
-        return np.arange(0), np.arange(0), np.empty(0)
+        return Nonzeros.none()
     if matrix is None:
-        return np.arange(n_rows), np.arange(n_rows), np.full(n_rows, float(weights.scale))
-    if sp.issparse(matrix):
-        matrix = sp.csr_array(matrix, copy=True)
-        matrix.eliminate_zeros()
-        single = np.flatnonzero(np.diff(matrix.indptr) == 1)
-        stored = matrix.indptr[single]
-        return single, matrix.indices[stored], weights.scale * matrix.data[stored]
-    single = np.flatnonzero(np.count_nonzero(matrix, axis=1) == 1)
-    places = np.abs(matrix[single]).argmax(axis=1)
-    return single, places, weights.scale * matrix[single, places]
+        return Nonzeros(np.arange(n_rows), np.arange(n_rows), np.full(n_rows, float(weights.scale)))
+    if isinstance(matrix, np.ndarray):
+        rows = np.flatnonzero(np.count_nonzero(matrix, axis=1) == 1)
+        columns = np.abs(matrix[rows]).argmax(axis=1)
+        return Nonzeros(rows, columns, weights.scale * matrix[rows, columns])
+    by_rows = sp.csr_array(matrix, copy=True)
+    by_rows.eliminate_zeros()
+    rows = np.flatnonzero(np.diff(by_rows.indptr) == 1)
+    stored = by_rows.indptr[rows]
+    values = weights.scale * by_rows.data[stored]
+    return Nonzeros(rows, by_rows.indices[stored], values)  # type: ignore[arg-type]
 
 
-def entrywise(affine: Affine) -> tuple[Array, Array] | None:
-    """Return (places, slopes) if the expression is slopes · x[places] + offset."""
-    matrix, n_rows = affine.weights.matrix, affine.offset.size
-    if affine.rest or isinstance(matrix, np.ndarray) and np.count_nonzero(matrix[0]) > 1:
+def entrywise(affine: Affine) -> tuple[Indices, Array] | None:
+    """Return (places, coefficients) if the expression is coefficients · x[places] + offset."""
+    if affine.rest:
         return None
-    single, own_places, own_slopes = single_entries(affine.weights, n_rows)
-    if matrix is not None and (matrix != 0).sum() > single.size:
+    matrix = affine.weights.matrix
+    if isinstance(matrix, np.ndarray) and np.count_nonzero(matrix[0]) > 1:
+        return None  # a design matrix is ruled out without a pass over it
+    n_rows = affine.offset.size
+    singles = single_entries(affine.weights, n_rows)
+    if matrix is not None and count_nonzero(matrix) > singles.rows.size:
         return None
-    places, slopes = np.zeros(n_rows, dtype=np.intp), np.zeros(n_rows)
-    places[single], slopes[single] = own_places, own_slopes
-    return places, slopes
+    places = np.zeros(n_rows, dtype=np.intp)
+    places[singles.rows] = singles.columns
+    coefficients = np.zeros(n_rows)
+    coefficients[singles.rows] = singles.values
+    return places, coefficients
 
 
 @dataclass(frozen=True)
@@ -54,59 +64,91 @@ class Kink:
     level: Array
 
     @classmethod
-    def sum(cls, kinks: list[Any], n_rows: int, size: int) -> "Kink":
-        zeros, level = np.broadcast_to(0.0, (n_rows, size)), common_level([k.level for k in kinks])
+    def sum(cls, kinks: Sequence["Kink"], n_rows: int, size: int) -> "Kink":
+        zeros = np.broadcast_to(0.0, (n_rows, size))
+        level = common_level([kink.level for kink in kinks])
         return cls(
-            sum((kink.linear for kink in kinks), zeros),
-            sum((kink.constant for kink in kinks), np.zeros(n_rows)),
-            sum((kink.cost for kink in kinks), zeros),
-            np.full(size, np.nan) if level is None else level,
+            linear=sum((kink.linear for kink in kinks), zeros),
+            constant=sum((kink.constant for kink in kinks), np.zeros(n_rows)),
+            cost=sum((kink.cost for kink in kinks), zeros),
+            level=np.full(size, np.nan) if level is None else level,
         )
-
-
-def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink | None:
-    """Read weights @ atom, where the atom is abs, norm1, pos or neg of an entrywise expression."""
-    tilt, shift = 0.0, 0.0
-    if isinstance(atom, cp.maximum) and len(atom.args) == 2:  # max(u, c) = (|u − c| + u + c) / 2
-        argument, floor = sorted(atom.args, key=lambda arg: arg.is_constant())
-        if not floor.is_constant() or argument.size != atom.size:
-            return None
-        weights, tilt, shift = weights.times(0.5), 1.0, np.broadcast_to(constant(floor), atom.shape)
-    elif isinstance(atom, cp.abs | cp.norm1):
-        argument = atom.args[0]
-        weights = through_sum(atom, weights) if isinstance(atom, cp.norm1) else weights
-    else:
-        return None
-    if not is_linear(argument) or argument.is_complex():
-        return None
-    affine = read_affine(argument, space)
-    rows = weights.real().full(argument.size)
-    if (entries := entrywise(affine)) is None or rows.shape[0] * space.size > 1e7:
-        return None
-    (places, slopes), rows, shift = entries, dense(rows), np.ravel(shift)
-    offset = affine.offset - shift
-    bent = slopes * offset < 0  # otherwise the sign never changes on x ≥ 0
-    signs = np.where(bent, 0.0, np.sign(slopes + offset))
-    level = np.full(space.size, np.nan)
-    level[places[bent]] = -offset[bent] / slopes[bent]
-    if (level[places[bent]] != -offset[bent] / slopes[bent]).any():
-        return None
-    spread = sp.csr_array(
-        (np.ones(places.size), (np.arange(places.size), places)), (places.size, space.size)
-    )
-    return Kink(
-        (rows * ((signs + tilt) * slopes)) @ spread,
-        rows @ (signs * offset + tilt * (affine.offset + shift)),
-        (rows * (bent * np.abs(slopes))) @ spread,
-        level,
-    )
 
 
 def common_level(levels: list[Array]) -> Array | None:
     """The holdings that all the kinks refer to; None if there is no kink."""
     if not levels or np.isnan(levels).all():
         return None
-    least, most = np.fmin.reduce(levels), np.fmax.reduce(levels)
-    if (most - least > 1e-15 * most).any():
+    least = np.fmin.reduce(levels)
+    most = np.fmax.reduce(levels)
+    if (most - least > _SAME_LEVEL * most).any():
         raise Declined("absolute values are taken about different holdings")
     return most
+
+
+@dataclass(frozen=True)
+class _AbsoluteValues:
+    """weights @ (|u − centre| + linear_weight · (u + centre)), where u is the `argument`."""
+
+    argument: cp.Expression
+    weights: Weights
+    centre: Coefficients = 0.0
+    linear_weight: float = 0.0
+
+
+def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink | None:
+    """Read weights @ atom, where the atom is abs, norm1, pos or neg of an entrywise expression.
+
+    Each entry holds some |a x + b|. If a and b differ in sign, that is |a| · |x − level| with the
+    level −b / a. Otherwise a x + b keeps its sign on x ≥ 0, and the entry is linear.
+    """
+    term = _as_absolute_values(atom, weights)
+    if term is None or not is_linear(term.argument) or term.argument.is_complex():
+        return None
+    affine = read_affine(term.argument, space)
+    weight_matrix = term.weights.real().full(term.argument.size)
+    entries = entrywise(affine)
+    if entries is None or weight_matrix.shape[0] * space.size > _MAX_KINK_ENTRIES:
+        return None
+    places, a = entries
+    centre = np.ravel(term.centre)
+    b = affine.offset - centre
+    has_kink = a * b < 0
+    level = _one_level_each(places[has_kink], -b[has_kink] / a[has_kink], space.size)
+    if level is None:
+        return None
+    signs = np.where(has_kink, 0.0, np.sign(a + b))
+    rows = dense(weight_matrix)
+    to_coordinates = selection(places, space.size)
+    return Kink(
+        linear=(rows * ((signs + term.linear_weight) * a)) @ to_coordinates,
+        constant=rows @ (signs * b + term.linear_weight * (affine.offset + centre)),
+        cost=(rows * np.where(has_kink, np.abs(a), 0.0)) @ to_coordinates,
+        level=level,
+    )
+
+
+def _as_absolute_values(atom: cp.Expression, weights: Weights) -> _AbsoluteValues | None:
+    if isinstance(atom, cp.abs):
+        return _AbsoluteValues(atom.args[0], weights)
+    if isinstance(atom, cp.norm1):
+        return _AbsoluteValues(atom.args[0], through_sum(atom, weights))
+    if isinstance(atom, cp.maximum) and len(atom.args) == 2:
+        return _maximum_as_absolute_values(atom, weights)
+    return None
+
+
+def _maximum_as_absolute_values(atom: cp.maximum, weights: Weights) -> _AbsoluteValues | None:
+    """By max(u, c) = (|u − c| + u + c) / 2."""
+    argument, floor = sorted(atom.args, key=lambda arg: arg.is_constant())
+    if not floor.is_constant() or argument.size != atom.size:
+        return None
+    centre = np.broadcast_to(constant(floor), atom.shape)
+    return _AbsoluteValues(argument, weights.times(0.5), centre, linear_weight=1.0)
+
+
+def _one_level_each(places: Indices, levels: Array, size: int) -> Array | None:
+    """The levels by coordinate, NaN where there is none; None if a coordinate has two."""
+    by_coordinate = np.full(size, np.nan)
+    by_coordinate[places] = levels
+    return None if (by_coordinate[places] != levels).any() else by_coordinate

@@ -45,23 +45,19 @@ from cvxpy.settings import INFEASIBLE_OR_UNBOUNDED
 from cvxpy.transforms import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 
-from cvxsimplex.core.arrays import Array, Matrix
+from cvxsimplex.core.arrays import Array, Mask
 
+# The names that are only passed on. The functions below are public too.
 __all__ = [
     "CLARABEL",
-    "RSOC",
-    "Complex2Real",
-    "ParameterError",
-    "PartialProblem",
-    "PerspectiveAtom",
-    "Solver",
-    "SuppFuncAtom",
     "INFEASIBLE_OR_UNBOUNDED",
     "INSTALLED_MI_SOLVERS",
     "INSTALLED_SOLVERS",
+    "RSOC",
     "AddExpression",
     "AffAtom",
     "Atom",
+    "Complex2Real",
     "Concatenate",
     "DivExpression",
     "Elementwise",
@@ -71,20 +67,23 @@ __all__ = [
     "Inequality",
     "MulExpression",
     "NegExpression",
+    "ParameterError",
+    "PartialProblem",
+    "PerspectiveAtom",
     "Pnorm",
     "Power",
     "Promote",
     "QuadForm",
     "Solution",
+    "Solver",
     "Sum",
+    "SuppFuncAtom",
     "Trace",
     "Vstack",
     "Wrap",
-    "atom_gradients",
     "diag_mat",
     "diag_vec",
     "dims_to_solver_cones",
-    "equality_rows",
     "index",
     "indicator",
     "nonneg_wrap",
@@ -94,16 +93,19 @@ __all__ = [
 ]
 
 
-def atom_gradients(atom: Atom, values: list[Array]) -> list[Matrix | None]:
-    """Transposed Jacobians of an atom in its arguments, with entries in column order."""
+def atom_gradients(atom: Atom, values: list[Array]) -> list[Any]:
+    """Transposed Jacobians of an atom in its arguments, with entries in column order.
+
+    Each is a matrix, a number, or None outside the atom's domain.
+    """
     return atom._grad(values)
 
 
 def equality_rows(inverse_data: list[Any], constraint: Constraint) -> slice:
     """Where an equality is among the rows that a conic solver is given."""
-    listed = inverse_data[-1][ConicSolver.EQ_CONSTR]
-    place = [own.id for own in listed].index(constraint.id)
-    start = sum(own.size for own in listed[:place])
+    equalities = inverse_data[-1][ConicSolver.EQ_CONSTR]
+    place = [equality.id for equality in equalities].index(constraint.id)
+    start = sum(equality.size for equality in equalities[:place])
     return slice(start, start + constraint.size)
 
 
@@ -112,11 +114,12 @@ def atom_domain(atom: Atom) -> list[Constraint]:
     return atom._domain()
 
 
-def discrete_entries(variable: cp.Variable, attribute: str) -> Array:
+def discrete_entries(variable: cp.Variable, attribute: str) -> Mask:
     """The mask of the entries that are "boolean", or that are "integer"."""
     mask = np.zeros(variable.shape or (1,), dtype=bool)
     if variable.attributes[attribute]:
-        mask[variable._discrete_numpy_index(getattr(variable, f"{attribute}_idx"))] = True
+        declared = getattr(variable, f"{attribute}_idx")
+        mask[variable._discrete_numpy_index(declared)] = True
     return mask
 
 
@@ -130,13 +133,15 @@ def solver_interface(name: Solver | str, problem: cp.Problem) -> Solver | str:
     if not interface.BOUNDED_VARIABLES or not isinstance(name, str):
         return name
     interface = copy.copy(interface)
-    interface.BOUNDED_VARIABLES, interface.name = False, name.lower
+    interface.BOUNDED_VARIABLES = False
+    interface.name = name.lower  # `name` is a method, so this is not called here
     return interface
 
 
 def store(problem: cp.Problem, solution: Solution, solver: str) -> None:
     """Set what `Problem.unpack_results` does beside the values, without evaluating anew."""
-    problem._value, problem._status = solution.opt_val, solution.status
+    problem._value = solution.opt_val
+    problem._status = solution.status
     problem._solution = solution
     problem._solver_stats = SolverStats.from_dict(solution.attr, solver)
     problem._solve_time = problem._solver_stats.solve_time
