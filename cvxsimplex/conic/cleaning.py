@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxsimplex.conic import polish
 from cvxsimplex.conic.program import Program
+from cvxsimplex.conic.repair import repair_rows
 from cvxsimplex.core.arrays import Array, Mask
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.solvers.convex.base import CLEAR_GAIN
@@ -30,7 +31,7 @@ class Cleaner:
         self._worst_violation = max(
             program.violation(self._raw),
             _VIOLATION_SLACK * accuracy,
-            _NONCONVEX_VIOLATION if program.nonconvex else 0.0,
+            _NONCONVEX_VIOLATION if program.nonconvex_constraints else 0.0,
         )
 
     def sparsest(
@@ -55,7 +56,9 @@ class Cleaner:
     def _guesses(self) -> Iterator[tuple[Mask, float]]:
         program = self._program
         units = program.units
-        multipliers = np.abs(program.geometry.system.pressure(self._duals)) * units / program.size
+        multipliers = (
+            np.abs(program.geometry.system.pressure(self._duals)) * units / program.objective_unit
+        )
         if all(dual is None for dual in self._duals):  # then any small weight may be a zero
             multipliers += np.inf
         return polish.zero_guesses(program.geometry, self._raw * units, units, multipliers)
@@ -63,8 +66,8 @@ class Cleaner:
     def _cleaned(self, raw: Array, zeros: Mask, level: float) -> tuple[Array, bool]:
         geometry = self._program.geometry
         units = self._program.units
-        point = polish.tidy(geometry, raw * units, zeros, level)
-        point, violation = polish.repair(geometry, point, units)
+        point = polish.clip_to_sets(geometry, raw * units, zeros, level)
+        point, violation = repair_rows(geometry, point, units)
         return point / units, violation <= _EXACT_ROWS
 
     def _is_as_good(self, point: Array) -> bool:

@@ -1,17 +1,19 @@
 """A compiled problem as matrices, and the lower bound that a solver's duals give for it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Indices, Matrix
+from cvxsimplex.conic.compiled import ProblemData
+from cvxsimplex.core.arrays import Array, Coefficients, Indices, Matrix
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.solvers import highs
 
 _RADIUS = 3  # times the point's largest entry: how far, in ℓ₁, the true minimiser is allowed for
+_ROW_TOLERANCE = highs.TOLERANCES["primal_feasibility_tolerance"]
 
 
 @dataclass(frozen=True)
@@ -21,39 +23,37 @@ class ConeProgram:
     P: Matrix | None
     q: Array
     offset: float
-    A: Matrix
+    A: sp.csc_array
     b: Array
-    source: Any  # CVXPY's own object, for its cones and its integer entries
+    source: Any  # CVXPY's object, for its cones and its integer entries
 
     @classmethod
-    def of(cls, data: dict[str, Any]) -> "ConeProgram":
+    def of(cls, data: ProblemData) -> Self:
         source = data["param_prob"]
-        *P, q, offset, A, b = source.apply_parameters(quad_obj=source.has_quad_obj)
-        A, b = -sp.csc_array(A), np.atleast_1d(b)
+        *quadratic, q, offset, minus_A, b = source.apply_parameters(quad_obj=source.has_quad_obj)
+        P = quadratic[0] if quadratic else None
+        A = -sp.csc_array(minus_A)
+        b = np.atleast_1d(b)
         if not source.formatted:  # for a QP solver, equalities have the other sign
             signs = np.where(np.arange(b.size) < source.cone_dims.zero, -1.0, 1.0)
-            A, b = sp.csc_array(sp.diags_array(signs) @ A), signs * b
-        return cls(P[0] if P else None, q, np.asarray(offset).item(), A, b, source)
+            A = sp.csc_array(sp.diags_array(signs) @ A)
+            b = signs * b
+        return cls(P, q, np.asarray(offset).item(), A, b, source)
 
-    def lower_bound(self, solution: cx.Solution, more_q: Array | float = 0.0) -> float | None:
+    def lower_bound(self, solution: cx.Solution, added_to_q: Coefficients = 0.0) -> float | None:
         """The dual objective, less what the dual residual r = Px + q + Aᵀz can hide.
 
-        For any z in the dual cone, the minimum is at least −½ xᵀPx − b · z + r · x*.
+        For any z in the dual cone, the minimum is at least −½ xᵀPx − b · z + offset + r · x*.
+        The minimiser x* is not known, so r · x* is bounded by r · x − ‖r‖∞ ‖x* − x‖₁.
         """
-        duals = [(solution.dual_vars or {}).get(own.id) for own in self.source.constraints]
-        if not solution.primal_vars or any(dual is None for dual in duals):
+        z = self._dual_point(solution)
+        if z is None:
             return None
         x = np.ravel(next(iter(solution.primal_vars.values())))
-        z = np.concatenate([np.empty(0), *map(np.ravel, duals)])
-        if z.size != self.b.size:
-            return None
-        dims = self.source.cone_dims
-        signed = slice(dims.zero, dims.zero + dims.nonneg)
-        z[signed] = z[signed].clip(0)
-        z[np.isinf(self.b)] = 0.0
-        curvature = 0 * x if self.P is None else self.P @ x
-        residual = curvature + self.q + more_q + z @ self.A
-        dual_value = -x @ curvature / 2 - self.b[z != 0] @ z[z != 0] + self.offset
+        Px = 0 * x if self.P is None else self.P @ x
+        residual = Px + self.q + added_to_q + z @ self.A
+        is_used = z != 0  # the other rows may have infinite limits
+        dual_value = -x @ Px / 2 - self.b[is_used] @ z[is_used] + self.offset
         hidden = np.abs(residual).max() * _RADIUS * max(1.0, np.abs(x).max())
         return float(dual_value + residual @ x - hidden)
 
@@ -63,14 +63,15 @@ class ConeProgram:
 
     def has_false_constant_row(self) -> bool:
         """Whether some linear row has no coefficient, and a limit that zero does not meet."""
-        dims = self.source.cone_dims
-        limits = np.append(np.abs(self.b[: dims.zero]), -self.b[dims.zero :][: dims.nonneg])
-        is_empty = (abs(self.A) @ np.ones(self.q.size))[: limits.size] == 0
-        return bool((is_empty & (limits > highs.TOLERANCES["primal_feasibility_tolerance"])).any())
+        violations = np.append(np.abs(self.b[self._equalities]), -self.b[self._inequalities])
+        row_norms = abs(self.A) @ np.ones(self.q.size)
+        is_empty = row_norms[: violations.size] == 0
+        return bool((is_empty & (violations > _ROW_TOLERANCE)).any())
 
     def for_highs(self) -> highs.Programme:
-        x, is_equality = self.source.x, np.arange(self.b.size) < self.source.cone_dims.zero
-        is_boolean, is_integer = (cx.discrete_entries(x, kind) for kind in ("boolean", "integer"))
+        is_equality = np.arange(self.b.size) < self._equalities.stop
+        is_boolean = cx.discrete_entries(self.source.x, "boolean")
+        is_integer = cx.discrete_entries(self.source.x, "integer")
         return highs.Programme(
             cost=self.q,
             rows=self.A,
@@ -81,3 +82,30 @@ class ConeProgram:
             is_integer=is_boolean | is_integer,
             hessian=self.P,
         )
+
+    @property
+    def _equalities(self) -> slice:
+        return slice(0, self.source.cone_dims.zero)
+
+    @property
+    def _inequalities(self) -> slice:
+        dims = self.source.cone_dims
+        return slice(dims.zero, dims.zero + dims.nonneg)
+
+    def _dual_point(self, solution: cx.Solution) -> Array | None:
+        """z, with the right signs on the linear rows; None if the solver left anything out."""
+        if not solution.primal_vars:
+            return None
+        duals = solution.dual_vars or {}
+        parts = [np.empty(0)]
+        for constraint in self.source.constraints:
+            dual = duals.get(constraint.id)
+            if dual is None:
+                return None
+            parts.append(np.ravel(dual))
+        z = np.concatenate(parts)
+        if z.size != self.b.size:
+            return None
+        z[self._inequalities] = z[self._inequalities].clip(0)
+        z[np.isinf(self.b)] = 0.0
+        return z

@@ -6,7 +6,7 @@ Points are in the program's scaled units, until `finish` gives them back in the 
 import math
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import cast
 
 import cvxpy as cp
 import numpy as np
@@ -16,6 +16,7 @@ from cvxsimplex.conic.backend import Backend, status_of
 from cvxsimplex.conic.cleaning import Cleaner
 from cvxsimplex.conic.program import Program
 from cvxsimplex.conic.screening import WIDE
+from cvxsimplex.conic.solvers import SolverChoice
 from cvxsimplex.core.arrays import Array, Mask
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.majorant import CONVEX_PART_ONLY, Majorant, Reciprocal, majorant_at
@@ -40,7 +41,7 @@ class ConicSolver(ConvexSolver):
 
     is_portable = False  # the ids of CVXPY objects are unique only within one process
 
-    def __init__(self, program: Program, solver: Any, options: Options) -> None:
+    def __init__(self, program: Program, solver: SolverChoice, options: Options) -> None:
         super().__init__(options)
         self.program = program
         self.backend = Backend(solver, options, descends=not program.is_convex)
@@ -60,7 +61,7 @@ class ConicSolver(ConvexSolver):
     def cvxpy_problem(self, objective: cp.Expression | float, *more: cp.Constraint) -> cp.Problem:
         constraints = [constraint for constraint in self.constraints() if constraint is not None]
         if not constraints and self.backend.name == "SCS":  # it refuses a problem without rows
-            constraints = [0 * self.program.flat[0] <= 1]
+            constraints = [0 * self.program.point_expr[0] <= 1]
         cones = [reciprocal.constraint for reciprocal in self._reciprocals]
         return cp.Problem(cp.Minimize(objective), [*constraints, *cones, *more])
 
@@ -121,15 +122,15 @@ class ConicSolver(ConvexSolver):
         if program.split.concave:  # near zero, a square root turns 1e-12 of noise into 1e-6
             is_noise = raw < _SOLVER_ZERO * self.backend.accuracy
             zeros = (program.geometry.system.lower == 0) & is_noise
-            point = polish.tidy(program.geometry, in_users_units, zeros) / program.units
+            point = polish.clip_to_sets(program.geometry, in_users_units, zeros) / program.units
             if program.objective(point) < math.inf:
                 return point
-        return polish.tidy(program.geometry, in_users_units) / program.units
+        return polish.clip_to_sets(program.geometry, in_users_units) / program.units
 
     @cached_property
     def _step_problem(self) -> cp.Problem:
         if self._is_screened:  # see `ScreenedClarabel` for this last constraint
-            return self.cvxpy_problem(self._convex_terms, cp.Zero(self.program.flat - 1))
+            return self.cvxpy_problem(self._convex_terms, cp.Zero(self.program.point_expr - 1))
         return self.cvxpy_problem(self._plus_linear(self._linear))
 
     @cached_property
@@ -139,10 +140,12 @@ class ConicSolver(ConvexSolver):
     def _plus_linear(self, linear: cp.Parameter | Array) -> cp.Expression:
         if not self.program.split.concave:
             return self._convex_terms
-        return self._convex_terms + linear @ self.program.flat
+        return self._convex_terms + linear @ self.program.point_expr
 
     def _set_parameters(self, majorant: Majorant) -> None:
-        self._linear.save_value(np.zeros(self._linear.size) + majorant.linear / self.program.size)
+        self._linear.save_value(
+            np.zeros(self._linear.size) + majorant.linear / self.program.objective_unit
+        )
         for place, cone in enumerate(self._reciprocals):
             cone.stand_for(majorant.reciprocals[place] if majorant.reciprocals else None)
 
@@ -181,7 +184,7 @@ class ConicSolver(ConvexSolver):
             raise NoSolution(failure, f"{self.backend.name} stopped short of a feasible point.")
         if value == -math.inf:
             raise NoSolution(Status.UNBOUNDED, "The objective falls without limit.")
-        size = max(program.size, program.size_at(point))
+        size = max(program.objective_unit, program.largest_term(point))
         self.objective_tolerance = self.backend.accuracy * size + _ROUNDING * abs(value)
         return Solution(point, value, status, duals=duals, solver_state=raw)
 
@@ -191,7 +194,7 @@ class ConicSolver(ConvexSolver):
         if (bound := self.backend.lower_bound()) is None:
             return solution
         constant = program.constant + majorant.constant  # the solver saw neither
-        return replace(solution, lower_bound=program.size * bound + constant)
+        return replace(solution, lower_bound=program.objective_unit * bound + constant)
 
     @property
     def _bound_by_signs(self) -> float:
@@ -207,7 +210,7 @@ class ConicSolver(ConvexSolver):
         self._majorise(at)
         tolerance = self.objective_tolerance
         try:
-            held = self.program.flat[np.flatnonzero(zeros)] == 0
+            held = self.program.point_expr[np.flatnonzero(zeros)] == 0
             problem = self.cvxpy_problem(self._plus_linear(self._linear.value), held)
             answer = Backend(self.backend.solver, self.options).solve(problem)
             return cast(Array, self._solution(answer).solver_state)
@@ -224,13 +227,13 @@ class _ReciprocalCone:
     """A `Reciprocal` whose numbers are Parameters: cost = weight · ratio, and 1 / t ≤ ratio."""
 
     def __init__(self, program: Program) -> None:
-        self._objective_unit = program.size
+        self._objective_unit = program.objective_unit
         self._direction = cp.Parameter(program.space.size)
         self._offset = cp.Parameter()
         self._weight = cp.Parameter(nonneg=True)
         ratio = cp.Variable()
         self.cost = self._weight * ratio
-        self.constraint = cp.inv_pos(self._direction @ program.flat + self._offset) <= ratio
+        self.constraint = cp.inv_pos(self._direction @ program.point_expr + self._offset) <= ratio
 
     def stand_for(self, term: Reciprocal | None) -> None:
         """With t scaled to about one. A term that is left out becomes the constant 1 / 1."""

@@ -6,7 +6,7 @@ sets the level of its logger.
 
 import logging
 from functools import cache
-from typing import Any
+from types import ModuleType
 
 import cvxpy as cp
 
@@ -15,12 +15,36 @@ from cvxsimplex.core.errors import InputError, OutOfTime
 from cvxsimplex.expressions import internals as cx
 
 FEASIBLE = 1e-6  # the largest violation, relative to a constraint's scale, that counts as none
-_SCHEDULE = {"mu": 1.2, "tau_max": 1e5, "max_iter": 120, "max_slack": FEASIBLE / 10, "ep": 1e-5}
+_SCHEDULE = {
+    "mu": 1.2,  # the growth of the penalty in each step
+    "tau_max": 1e5,  # the largest penalty
+    "max_iter": 120,
+    "max_slack": FEASIBLE / 10,  # it stops at a violation under this
+    "ep": 1e-5,  # together with a change in the objective under this
+}
 _STEP_METHOD = "cvxsimplex.step"
 
 
+def run_penalty_method(problem: cp.Problem, backend: Backend, first_penalty: float) -> bool:
+    """Leave the last iterate in the variables; return False if DCCP gave up."""
+    dccp = _import_dccp()
+    settings = dccp.utils.DCCPSettings(tau_ini=first_penalty, **_SCHEDULE)
+    try:
+        iterate = dccp.problem.DCCP(
+            problem, settings=settings, method=_STEP_METHOD, backend=backend
+        )
+        iterate()
+    except InputError:
+        raise
+    except (dccp.utils.NonDCCPError, cp.SolverError):
+        return False
+    except OutOfTime:
+        pass  # the last iterate may be feasible
+    return True
+
+
 @cache
-def _dccp() -> Any:
+def _import_dccp() -> ModuleType:
     logger = logging.getLogger("dccp")
     level = logger.level
     import dccp  # it is under the GPL, and only this route needs it
@@ -29,7 +53,8 @@ def _dccp() -> Any:
     return dccp
 
 
-def _step(problem: cp.Problem, backend: Backend) -> Any:
+def _solve_step(problem: cp.Problem, backend: Backend) -> float | None:
+    """In place of `Problem.solve`, for each of DCCP's convex subproblems."""
     solution = backend.solve(problem)
     if solution.status == cx.INFEASIBLE_OR_UNBOUNDED:
         solution.status = cp.UNBOUNDED
@@ -37,19 +62,4 @@ def _step(problem: cp.Problem, backend: Backend) -> Any:
     return problem.value
 
 
-cp.Problem.register_solve(_STEP_METHOD, _step)
-
-
-def run_penalty_method(problem: cp.Problem, backend: Backend, penalty: float) -> bool:
-    """Leave the last iterate in the variables; return False if DCCP gave up."""
-    dccp = _dccp()
-    settings = dccp.utils.DCCPSettings(tau_ini=penalty, **_SCHEDULE)
-    try:
-        dccp.problem.DCCP(problem, settings=settings, method=_STEP_METHOD, backend=backend)()
-    except InputError:
-        raise
-    except (dccp.utils.NonDCCPError, cp.SolverError):
-        return False
-    except OutOfTime:
-        pass
-    return True
+cp.Problem.register_solve(_STEP_METHOD, _solve_step)

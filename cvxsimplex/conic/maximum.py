@@ -71,7 +71,7 @@ class PieceSolver(ConicSolver):
     def _maximisation(self) -> tuple[cp.Problem, cp.Parameter]:
         row = cp.Parameter(self.program.space.size)
         constraints = [constraint for constraint in self.constraints() if constraint is not None]
-        return cp.Problem(cp.Maximize(row @ self.program.flat), constraints), row
+        return cp.Problem(cp.Maximize(row @ self.program.point_expr), constraints), row
 
     def _largest(self, term: Reciprocal, size: float) -> float:
         """Of the denominator; `size` where the solver cannot tell."""

@@ -55,7 +55,7 @@ class RankPenalty:
         """From a matrix, with the other variables as in the solution without the limit."""
         B = self.limit.argument
         tail = self.domain.total - cp.lambda_sum_largest((B + B.H) / 2, self.limit.limit)
-        weight = _FIRST_WEIGHT * self.program.size / self.domain.total
+        weight = _FIRST_WEIGHT * self.program.objective_unit / self.domain.total
         solution = self._with_matrix(self.relaxed, start)
         for _ in range(_MAX_ROUNDS):
             if self.options.expired:

@@ -1,21 +1,33 @@
-"""Solving again in other units, while the scaled model's answer is in doubt."""
+"""Solving again in other units, while the scaled model's answer is in doubt.
 
+The first scaling is measured at typical points. A solver then sees little of a solution that is far
+better than those, as under a heavy penalty or a loose bound, so the model is scaled again around
+the solution. Exact penalties suit no scaling, and some solve only as written.
+"""
+
+import math
 from dataclasses import replace
 
-import numpy as np
-
-from cvxsimplex.check.verdict import Check, Verdict
+from cvxsimplex.check.verdict import Verdict
+from cvxsimplex.conic.attempts import Answer, Attempts, if_feasible
 from cvxsimplex.conic.program import Program
-from cvxsimplex.conic.second_opinion import Attempts, is_visible, second_opinion
+from cvxsimplex.conic.second_opinion import second_opinion
+from cvxsimplex.conic.unscaled import UnscaledSolve
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
 
-_MAX_ROUNDS = 3
-_FAR_OUT = 1e-3  # of a constraint's scale; any feasible point is better than that
-_ROUGH_GAP = 0.1  # an exact penalty of weight 1e9 leaves a few percent
+_MAX_RESCALINGS = 3
+_MIN_PROGRESS = 1e-3  # of the value: the gain that makes another rescaling worth a try
+_FAR_FROM_FEASIBLE = 1e-3  # of a constraint's scale; any feasible point is better than that
 _LOOSE_GAP = 1e-4  # of the objective's scale; past this a solver's residuals prove nothing
+
+# These are for the objective's largest term at a solution, as a share of the objective's unit.
+_WELL_SCALED = (1e-2, 1e2)  # outside this range, the scaling may be why there is no proof
+_BARELY_SEEN = 1e-5  # under this, any answer is worth solving again
+_EXACT_ZERO = 1e-20  # but under this, a proved one is not
 
 
 def solve_accurately(
@@ -23,115 +35,151 @@ def solve_accurately(
 ) -> Solution:
     """Solve `program`; then, while in doubt, scaled around the solution; and last as written.
 
-    A solver sees little of a solution that is far better than a typical point, as under a heavy
-    penalty or a loose bound. Exact penalties suit no scaling, and some solve only as written.
     With `confirm`, neither "infeasible" nor "unbounded" is believed of the scaled model alone.
     """
-    check, options = attempts.check, attempts.options
-    statement = check.statement
+    options = attempts.options
     first = attempts.answer(program, start)
     if isinstance(first, NoSolution) and not confirm:
         raise first
     best = first if isinstance(first, Verdict) else second_opinion(first, attempts, program, start)
-    is_disputed = isinstance(first, NoSolution) and first.value < 0 and not best.certified
-    if program.nonconvex or is_disputed:
+    if program.nonconvex_constraints or _may_be_unbounded(first, best):
         return best.solution
-    feasible, is_seen = None, is_visible(program)
+
+    fallback = None
     if best.violation is not None and confirm and not options.expired:
-        feasible = attempts.feasible_point(program)  # or proof that there is none
+        fallback = attempts.feasible_point(program)  # or proof that there is none
 
-    def is_final() -> bool:
-        """With settings of the user's own, a loose answer is what was asked for."""
-        is_asked = bool(options.solver_options) and not best.doubt
-        return options.expired or is_asked or best.solution.status == Status.USER_LIMIT
+    best, last_program = _solve_rescaled(attempts, program, best)
 
-    for number in range(_MAX_ROUNDS):
-        if is_final() or not _is_doubtful(program, best, is_first=number == 0):
-            break
-        program, before = Program(statement, best.solution.point), best.solution.value
-        best = _better(best, attempts.answer(program, best.solution.point), check)
-        if not best.solution.value < before - 1e-3 * abs(before):
-            break
-    is_unproved = program.split.is_convex and not best.certified
-    is_loose = not _is_nearly_proved(best, options.tol)
-    was_rescaled = program.scaling.near is not None
     unscaled = None
-    if (best.doubt or is_unproved and (is_loose or was_rescaled)) and not is_final():
-        unscaled = attempts.as_written(best.solution.point)
-        # A branching solver's gap, or that of a tiny objective, rests on absolute tolerances.
-        if isinstance(unscaled, Verdict) and (not is_seen or statement.space.is_integer.any()):
-            unscaled = check.judge(replace(unscaled.solution, lower_bound=-np.inf))
-        best = _better(best, unscaled, check)
-    if best.violation is not None and feasible is not None and best.violation.share > _FAR_OUT:
-        best = feasible
-    solution = best.solution
-    if not solution.has_bound or statement.space.is_integer.any():
-        return solution
-    if _is_nearly_proved(best, options.tol):
-        return solution
-    # Without a proof, the solver's word counts if it gives the same on the user's own model.
-    is_agreed = isinstance(unscaled, Verdict) and _agrees(unscaled, best) and is_seen
-    keeps_status = is_agreed or options.solver_options or solution.status != Status.OPTIMAL
-    return replace(
-        solution, lower_bound=-np.inf, status=solution.status if keeps_status else Status.INACCURATE
-    )
+    if _needs_unscaled_solve(best, last_program, options.tol) and not _is_final(best, options):
+        unscaled = UnscaledSolve.run(attempts, program, best.solution.point)
+        unscaled = unscaled.without_unsafe_bound(attempts.check)
+        best = _better(best, unscaled.answer, attempts.check.tol)
+
+    if fallback is not None and _is_far_from_feasible(best):
+        best = fallback
+    if _has_loose_bound(best, attempts):
+        return _without_bound(best, unscaled, options)
+    return best.solution
 
 
-def _agrees(other: Verdict, best: Verdict) -> bool:
-    is_sound = other.solution.status == Status.OPTIMAL and not other.doubt
-    if other.solution.has_bound:  # or else the solver had another point in mind
-        is_sound &= other.inspection.is_negligible(other.solution.gap, _ROUGH_GAP)
-    return is_sound and not best.inspection.is_contradiction(
-        other.solution.value - best.solution.value
-    )
+def _solve_rescaled(attempts: Attempts, program: Program, best: Verdict) -> tuple[Verdict, Program]:
+    """Scale around the best point while that helps. Return the best, and the last scaling."""
+    check = attempts.check
+    for _ in range(_MAX_RESCALINGS):
+        if _is_final(best, attempts.options) or not _needs_rescaling(best, program):
+            break
+        before = best.solution
+        program = Program(check.statement, near=before.point)
+        best = _better(best, attempts.answer(program, before.point), check.tol)
+        has_progressed = best.solution.value < before.value - _MIN_PROGRESS * abs(before.value)
+        if not has_progressed:
+            break
+    return best, program
 
 
-def _is_nearly_proved(verdict: Verdict, tol: float) -> bool:
-    solution = verdict.solution
-    if verdict.certified or not solution.has_bound:
-        return verdict.certified
-    gap = solution.value - solution.lower_bound
-    return verdict.inspection.is_negligible(gap, max(_LOOSE_GAP, tol))
+# When to solve again.
 
 
-def _is_doubtful(program: Program, verdict: Verdict, is_first: bool) -> bool:
+def _may_be_unbounded(first: Answer, best: Verdict) -> bool:
+    """Whether the first solve found no minimum, and no proof has refuted that."""
+    return isinstance(first, NoSolution) and first.is_unbounded and not best.certified
+
+
+def _is_final(verdict: Verdict, options: Options) -> bool:
+    """A limit ends the work. With solver settings from the user, so does any sound answer."""
+    if options.expired or verdict.solution.status == Status.USER_LIMIT:
+        return True
+    return bool(options.solver_options) and not verdict.doubt
+
+
+def _needs_rescaling(verdict: Verdict, program: Program) -> bool:
     solution = verdict.solution
     if solution.status == Status.INACCURATE or verdict.doubt:
         return True
-    share = program.size_at(solution.point / program.units) / program.size
-    if verdict.certified and (share < 1e-20 or not is_first):
+    share = program.largest_term(solution.point / program.units) / program.objective_unit
+    if verdict.certified:
+        return not program.scaling.is_around_solution and _EXACT_ZERO <= share < _BARELY_SEEN
+    if program.is_convex:  # so there should have been a proof
+        least, most = _WELL_SCALED
+        return not least < share < most
+    return 0 < share < _BARELY_SEEN
+
+
+def _needs_unscaled_solve(verdict: Verdict, last_program: Program, tol: float) -> bool:
+    if verdict.doubt:
+        return True
+    if verdict.certified or not last_program.is_convex:
         return False
-    if program.split.is_convex and not verdict.certified:
-        return not 1e-2 < share < 1e2
-    return 0 < share < 1e-5
+    return last_program.scaling.is_around_solution or not _is_nearly_proved(verdict, tol)
 
 
-def _better(old: Verdict, new: object, check: Check) -> Verdict:
+def _is_nearly_proved(verdict: Verdict, tol: float) -> bool:
+    if verdict.certified:
+        return True
+    solution = verdict.solution
+    loose_tol = max(_LOOSE_GAP, tol)
+    return solution.has_bound and verdict.inspection.is_negligible(solution.gap, loose_tol)
+
+
+# Which of two answers to keep.
+
+
+def _better(old: Verdict, answer: Answer, tol: float) -> Verdict:
     """The point that is feasible and clearly lower, or else the surer one, with the best bound."""
-    if (
-        not isinstance(new, Verdict)
-        or new.violation is not None
-        or new.solution.status == Status.USER_LIMIT
-    ):
+    new = if_feasible(answer)
+    if new is None or new.solution.status == Status.USER_LIMIT:
         return old
     if old.violation is not None:
         return new
-    lower, higher = sorted([old, new], key=lambda own: own.solution.value)
-    gain = higher.solution.value - lower.solution.value
-    is_as_sure = lower.solution.status == Status.OPTIMAL or higher.solution.status != Status.OPTIMAL
-    is_clear = (
-        is_as_sure and not higher.certified and not lower.inspection.is_negligible(gain, check.tol)
-    )
-    # Against a proof, a small gain comes from bending a constraint within its tolerance.
-    best = (
-        lower
-        if is_clear or lower.inspection.is_contradiction(gain)
-        else max(lower, higher, key=_sureness)
-    )
+    lower, higher = sorted([old, new], key=lambda verdict: verdict.solution.value)
+    best = lower if _is_clearly_lower(lower, higher, tol) else max(lower, higher, key=_sureness)
     bounds = (old.solution.lower_bound, new.solution.lower_bound)
-    standing = max((bound for bound in bounds if bound <= best.solution.value), default=-np.inf)
-    return best.inspection.judge(replace(best.solution, lower_bound=standing))
+    unrefuted = [bound for bound in bounds if bound <= best.solution.value]
+    best_bound = max(unrefuted, default=-math.inf)
+    return best.inspection.judge(replace(best.solution, lower_bound=best_bound))
+
+
+def _is_clearly_lower(lower: Verdict, higher: Verdict, tol: float) -> bool:
+    """Against a proof, a small gain comes from violating a constraint within its tolerance.
+
+    So against that, or against a better status, the gain must be more than any solver's inaccuracy.
+    """
+    gain = higher.solution.value - lower.solution.value
+    has_better_status = _is_optimal(higher) and not _is_optimal(lower)
+    is_higher_surer = higher.certified or has_better_status
+    if not is_higher_surer and not lower.inspection.is_negligible(gain, tol):
+        return True
+    return lower.inspection.is_contradiction(gain)
 
 
 def _sureness(verdict: Verdict) -> tuple[bool, bool]:
-    return verdict.certified, verdict.solution.status == Status.OPTIMAL
+    return verdict.certified, _is_optimal(verdict)
+
+
+def _is_optimal(verdict: Verdict) -> bool:
+    return verdict.solution.status == Status.OPTIMAL
+
+
+# What to say of the answer that was kept.
+
+
+def _is_far_from_feasible(verdict: Verdict) -> bool:
+    return verdict.violation is not None and verdict.violation.share > _FAR_FROM_FEASIBLE
+
+
+def _has_loose_bound(verdict: Verdict, attempts: Attempts) -> bool:
+    """Whether its bound proves nothing. That of branch and bound holds at any gap."""
+    if not verdict.solution.has_bound or attempts.check.statement.space.is_integer.any():
+        return False
+    return not _is_nearly_proved(verdict, attempts.options.tol)
+
+
+def _without_bound(best: Verdict, unscaled: UnscaledSolve | None, options: Options) -> Solution:
+    """Without a proof, "optimal" stands if the unscaled solve agrees, or the user set the terms."""
+    solution = replace(best.solution, lower_bound=-math.inf)
+    is_confirmed = unscaled is not None and unscaled.confirms_optimal(best)
+    if is_confirmed or options.solver_options or not _is_optimal(best):
+        return solution
+    return replace(solution, status=Status.INACCURATE)

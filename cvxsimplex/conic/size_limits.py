@@ -45,7 +45,7 @@ def solve_within_size(
     matrix = penalty.matrix_in(relaxed.point)
     search = RankSearch(penalty.descend, penalty.domain, limit.limit, relaxed, matrix)
     one_at_a_time = replace(options, n_jobs=1, starts=1)  # each solve has the user's restarts
-    return search.run(one_at_a_time, _RANK_TOLERANCE * program.size)
+    return search.run(one_at_a_time, _RANK_TOLERANCE * program.objective_unit)
 
 
 def _relaxed(

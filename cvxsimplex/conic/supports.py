@@ -12,6 +12,7 @@ from typing import Protocol, cast
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from cvxsimplex.conic.backend import Backend
 from cvxsimplex.conic.program import Program
@@ -74,7 +75,7 @@ class ConicSupports(SupportProblem):
         self.limit = self.entries.tightened(MaxSize(cardinality.limit, cardinality.min_weight))
         self.relaxed = relaxed
         self.options = options
-        self.objective_tolerance = _TOLERANCE * program.size
+        self.objective_tolerance = _TOLERANCE * program.objective_unit
         self.n_swaps = int(np.clip(_SWAP_BUDGET // self._places.size, *_SWAPS))
 
     def counted(self, solution: Solution) -> Array:
@@ -125,9 +126,12 @@ class ConicSupports(SupportProblem):
 
     def concavities(self) -> Array:
         geometry = self._program.geometry
-        if self.relaxed.value == -math.inf or not np.isin(self._places, geometry.members).all():
+        if (
+            self.relaxed.value == -math.inf
+            or not np.isin(self._places, geometry.simplex_entries).all()
+        ):
             return np.empty(0)
-        return _CONCAVITIES * self._program.size / geometry.sums.max() ** 2
+        return _CONCAVITIES * self._program.objective_unit / geometry.simplex_totals.max() ** 2
 
     def solve_with_concavity(self, concavity: float, start: Solution) -> Solution:
         penalised = self._statement.changed(-concavity * cp.sum_squares(self._x))
@@ -135,15 +139,15 @@ class ConicSupports(SupportProblem):
 
     def polyhedron(self) -> Polyhedron | None:
         program = self._program
-        if program.nonconvex:
+        if program.nonconvex_constraints:
             return None
         entries = cp.Variable(self._places.size)
-        constraints = [*program.scaled_constraints, entries == program.flat[self._places]]
+        constraints = [*program.scaled_constraints, entries == program.point_expr[self._places]]
         problem = cp.Problem(cp.Minimize(0), constraints)
         if not problem.is_lp():
             return None
         compiled = Backend("HIGHS", replace(self.options, solver_options={})).compiled(problem)
-        picked = selection(compiled.columns_of(entries), compiled.q.size)
+        picked = sp.csr_array(selection(compiled.columns_of(entries), compiled.q.size))
         return Polyhedron(compiled.for_highs(), picked, 0.0, program.units[self._places])
 
     def more_starts(self, best: Solution | None) -> Iterator[Array]:
@@ -169,17 +173,22 @@ class ConicSupports(SupportProblem):
 
     def _read_entries(self, size: int) -> CountedEntries:
         geometry = self._program.geometry
-        n_outside = np.bincount(geometry.groups, ~np.isin(geometry.members, self._places))
+        n_outside = np.bincount(
+            geometry.simplex_numbers, ~np.isin(geometry.simplex_entries, self._places)
+        )
         covered = np.flatnonzero(n_outside == 0)  # the simplices whose entries are all counted
         if covered.size > size:
             message = f"{covered.size} simplices need a nonzero each; did you mean axis=?"
             raise NoSolution(Status.INFEASIBLE, message, is_proved=True)
         lower = geometry.system.lower[self._places]
         upper = geometry.system.upper[self._places]
-        if covered.size == 1 and np.sum(geometry.groups == covered[0]) == self._places.size:
-            return CountedEntries(lower, upper, geometry.sums[covered[0]])
-        on_a_simplex = np.isin(self._places, geometry.members)
-        ceilings = np.where(on_a_simplex, geometry.sums.max(initial=0), np.inf)
+        if (
+            covered.size == 1
+            and np.sum(geometry.simplex_numbers == covered[0]) == self._places.size
+        ):
+            return CountedEntries(lower, upper, geometry.simplex_totals[covered[0]])
+        on_a_simplex = np.isin(self._places, geometry.simplex_entries)
+        ceilings = np.where(on_a_simplex, geometry.simplex_totals.max(initial=0), np.inf)
         return CountedEntries(lower, np.minimum(upper, ceilings))
 
     @cached_property

@@ -20,10 +20,11 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.conic.program import Condition, Program
+from cvxsimplex.conic.conditions import RowCondition
+from cvxsimplex.conic.program import Program
 from cvxsimplex.core.arrays import Array, Indices, dense, dense_if_filled, inner
 from cvxsimplex.core.operators import Design
-from cvxsimplex.core.quadratic import Form, LeastSquares, Quadratic
+from cvxsimplex.core.quadratic import Form, LeastSquares, Quadratic, Term
 from cvxsimplex.core.solution import Duals
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.affine import read_affine
@@ -46,7 +47,7 @@ class Surrogate:
 
     def quadratic(self, duals: Duals) -> Quadratic:
         x = self.point[self.places]
-        terms = []
+        terms: list[tuple[float, Term]] = []
         linear = np.zeros(x.size)
         for summand in [*self.program.split.convex, *self._constraint_terms(duals)]:
             curved, is_whole = self._curvature(summand)
@@ -65,8 +66,9 @@ class Surrogate:
 
     def _constraint_terms(self, duals: Duals) -> Iterator[Summand]:
         for condition, dual in zip(self.program.conditions, duals):
-            is_single = isinstance(condition, Condition) and condition.expr.size == 1
-            if not is_single or dual is None or not np.all(dual > 0):
+            if not isinstance(condition, RowCondition) or condition.expr.size != 1:
+                continue
+            if dual is None or not np.all(dual > 0):
                 continue
             if condition.expr.is_convex() and not condition.expr.is_affine():
                 yield from Split.of(condition.expr, np.asarray(dual).item()).convex

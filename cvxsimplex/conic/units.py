@@ -1,36 +1,62 @@
-"""The size that each variable can be expected to have, from the sums that it appears in."""
+"""The size that each variable can be expected to have, from the sums that it appears in.
 
+A variable on a simplex or a spectraplex has the total as its unit. The others get theirs in rounds.
+Take a sum in the model, with a term f(y) of degree k in one variable y that has no unit yet. Let r
+be the size of the largest term whose variables all have one, at a random point. Then f balances
+the rest of the sum where y has the size
+
+    u = (r / |f(y₁)|)^(1/k),   for a y₁ with entries near one.
+
+The least such u over the sums becomes y's unit, which the next round can use. Where no sum gives
+one, the argument of an exponential is balanced against 1. A variable that is left over gets 1.
+
+Units are powers of two, which scale without rounding.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.conic.geometry import Geometry
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.expressions import internals as cx
+from cvxsimplex.expressions.affine import Coordinates
 from cvxsimplex.expressions.trees import nodes
 from cvxsimplex.expressions.values import Evaluator
+
+Root: TypeAlias = cp.Expression | cp.Constraint
+_Sum: TypeAlias = list[cp.Expression]  # its terms
 
 # Atoms with f(s · a, s · b, ...) = s · f(a, b, ...).
 HOMOGENEOUS = (
     cp.norm1, cx.Pnorm, cp.norm_inf, cp.abs, cp.normNuc, cp.sigma_max, cp.lambda_max, cp.max,
     cp.min, cp.maximum, cp.minimum, cp.sum_largest, cp.rel_entr, cp.kl_div,
 )  # fmt: skip
+_EXPONENTIALS = (cp.exp, cp.logistic, cp.log_sum_exp, cp.log1p)
 _NEAR_ONE = 8  # a factor that is not worth scaling away
 _FAR = 100  # times its unit, or under it: a solution that calls for another unit
 _ZERO = 1e-9  # of its unit, for a variable to count as zero
+_TRIAL_RANGE = (0.5, 1.5)  # over which the entries of y₁ are spread
 
 
-def power_of_two(size: Any) -> Any:
-    """The nearest power of two, which scales without rounding; 1 where the size says nothing."""
+def powers_of_two(sizes: Coefficients) -> Array:
+    """The nearest power of two to each size; 1 where the size says nothing."""
     with np.errstate(all="ignore"):
-        return np.where(np.isfinite(size) & (size > 0), 2.0 ** np.round(np.log2(size)), 1.0)[()]
+        nearest = 2.0 ** np.round(np.log2(sizes))
+        return np.where(np.isfinite(sizes) & (sizes > 0), nearest, 1.0)[()]
 
 
-def worthwhile(size: float) -> float:
-    size = power_of_two(size)
-    return 1.0 if 1 / _NEAR_ONE <= size <= _NEAR_ONE else float(size)
+def power_of_two(size: float) -> float:
+    return float(powers_of_two(size))
+
+
+def unit_for(size: float) -> float:
+    """The nearest power of two, or 1 if that is near enough."""
+    unit = power_of_two(size)
+    return 1.0 if 1 / _NEAR_ONE <= unit <= _NEAR_ONE else unit
 
 
 @dataclass(frozen=True)
@@ -42,117 +68,156 @@ class Units:
         anchored: Those whose unit goes back to a set's total. Any other may be a loose limit's.
     """
 
-    geometry: Geometry
+    space: Coordinates
     of_variable: dict[int, float]
     fixed: frozenset[int]
     anchored: frozenset[int]
 
     @classmethod
-    def ones(cls, geometry: Geometry) -> "Units":
-        ids = frozenset(geometry.space.places)
-        return cls(geometry, dict.fromkeys(geometry.space.places, 1.0), ids, ids)
+    def ones(cls, space: Coordinates) -> Self:
+        ids = frozenset(space.places)
+        return cls(space, dict.fromkeys(space.places, 1.0), fixed=ids, anchored=ids)
 
     @classmethod
-    def inferred(cls, roots: list[Any], geometry: Geometry, kept: set[int]) -> "Units":
-        """Give each other variable the size at which its term balances the rest of a sum."""
+    def inferred(cls, roots: list[Root], geometry: Geometry, unscalable: set[int]) -> Self:
+        """By the rounds described above. Integer variables, like `unscalable` ones, keep 1."""
         space = geometry.space
-        units = {key: float(power_of_two(total)) for key, total in geometry.totals().items()}
+        units = {key: power_of_two(total) for key, total in geometry.largest_totals().items()}
         anchored = set(units)
         discrete = [key for key, place in space.places.items() if geometry.is_integer[place].any()]
-        units |= dict.fromkeys([*kept, *discrete], 1.0)
+        units |= dict.fromkeys([*unscalable, *discrete], 1.0)
         fixed = frozenset(units)
         while len(units) < len(space.variables):
-            guesses = _guesses(_sums(roots), geometry, units)
-            if not (guesses := guesses or _guesses(_pure_numbers(roots), geometry, units)):
+            balancing = _Balancing(geometry, units)
+            guesses = balancing.guesses(_sums(roots)) or balancing.guesses(_exponents(roots))
+            if not guesses:
                 break
-            for key, found in guesses.items():
-                # A loose limit such as x <= 1e9 says less about the size of x than a tight one.
-                size, others = min(found, key=lambda guess: guess[0])
-                units[key] = worthwhile(size)
-                anchored |= {key} if others & anchored else set()
+            for key, guess in guesses.items():
+                units[key] = unit_for(guess.size)
+                if guess.balanced_against & anchored:
+                    anchored.add(key)
         units = {key: units.get(key, 1.0) for key in space.places}
-        return cls(geometry, units, fixed, frozenset(anchored))
+        return cls(space, units, fixed, frozenset(anchored))
 
     @property
-    def vector(self) -> Array:
-        return _spread(self.of_variable, self.geometry)
+    def of_coordinates(self) -> Array:
+        return _spread(self.of_variable, self.space)
 
-    def around(self, solution: Array) -> "Units":
+    def around(self, solution: Array) -> Self:
+        """With a new unit for each variable that a solution puts far from its present one."""
         units = dict(self.of_variable)
-        for key, place in self.geometry.space.places.items():
+        for key, place in self.space.places.items():
             size = np.abs(solution[place]).max()
             if key in self.fixed or 1 / _FAR < size / units[key] < _FAR:
                 continue
             if size >= _ZERO * units[key]:
-                units[key] = float(power_of_two(size))
-            elif key not in self.anchored:  # zero says only that a loose limit's unit was too large
-                units[key] = min(units[key], 1.0)
+                units[key] = power_of_two(size)
+            else:  # zero says only that a loose limit's unit was too large
+                units[key] = self._uninflated(key)
         return replace(self, of_variable=units)
 
     def resized(self, point: Array, solution: Array) -> Array:
-        """`point`, with each free variable at a unit that no loose limit can have inflated."""
+        """`point`, with each free variable at its uninflated unit, or at the solution's size."""
         point = point.copy()
-        for key, place in self.geometry.space.places.items():
-            if key not in self.fixed and (size := np.abs(point[place]).max()):
-                unit = (
-                    self.of_variable[key]
-                    if key in self.anchored
-                    else min(self.of_variable[key], 1.0)
-                )
-                point[place] *= max(unit, np.abs(solution[place]).max()) / size
+        for key, place in self.space.places.items():
+            if key in self.fixed:
+                continue
+            size = np.abs(point[place]).max()
+            if size:
+                expected = max(self._uninflated(key), np.abs(solution[place]).max())
+                point[place] *= expected / size
         return point
 
-
-def _spread(units: dict[int, float], geometry: Geometry) -> Array:
-    places = geometry.space.places
-    lengths = [place.stop - place.start for place in places.values()]
-    return np.repeat([units.get(key, 1.0) for key in places], lengths)
-
-
-def _sums(roots: list[Any]) -> list[list[cp.Expression]]:
-    roots = [root.expr if isinstance(root, cx.Equality | cx.Inequality) else root for root in roots]
-    return [n.args for root in roots for n in nodes(root) if isinstance(n, cx.AddExpression)]
+    def _uninflated(self, key: int) -> float:
+        """The unit, without what a loose limit may have added to it."""
+        unit = self.of_variable[key]
+        return unit if key in self.anchored else min(unit, 1.0)
 
 
-def _pure_numbers(roots: list[Any]) -> list[list[cp.Expression]]:
+@dataclass(frozen=True)
+class _Guess:
+    """A size for one variable, from a sum with the variables `balanced_against`."""
+
+    variable_id: int
+    size: float
+    balanced_against: set[int]
+
+
+class _Balancing:
+    """One round, in which the variables of `units` have a unit."""
+
+    def __init__(self, geometry: Geometry, units: dict[int, float]) -> None:
+        space = geometry.space
+        self._known = set(units)
+        typical = geometry.random_point(np.random.default_rng(0), _spread(units, space))
+        trial = np.zeros(space.size)
+        for key, place in space.places.items():
+            if key not in units:  # near one, wherever its bounds are
+                trial[place] = np.linspace(*_TRIAL_RANGE, place.stop - place.start)
+        self._at_typical = Evaluator(space.unpack(typical))
+        self._at_trial = Evaluator(space.unpack(trial))
+        self._at_zero = Evaluator(space.unpack(0 * typical))
+
+    def guesses(self, sums: list[_Sum]) -> dict[int, _Guess]:
+        """The least for each variable: a loose limit such as x ≤ 1e9 says less than a tight one."""
+        least: dict[int, _Guess] = {}
+        for terms in sums:
+            for guess in self._guesses_from(terms):
+                key = guess.variable_id
+                if key not in least or guess.size < least[key].size:
+                    least[key] = guess
+        return least
+
+    def _guesses_from(self, terms: _Sum) -> Iterator[_Guess]:
+        ids_of_terms = [{variable.id for variable in term.variables()} for term in terms]
+        rest = 0.0
+        rest_ids: set[int] = set()
+        for term, ids in zip(terms, ids_of_terms):
+            if ids <= self._known:
+                rest = max(rest, _largest(self._at_typical(term)))
+                rest_ids |= ids
+        if not rest:
+            return
+        for term, ids in zip(terms, ids_of_terms):
+            unknown = ids - self._known
+            degree = self._degree(term) if len(unknown) == 1 else None
+            if degree is None:
+                continue
+            if size := _largest(self._at_trial(term)):
+                yield _Guess(unknown.pop(), (rest / size) ** (1 / degree), rest_ids)
+
+    def _degree(self, term: cp.Expression) -> int | None:
+        """k; None unless the term's size follows that of its variables, and vanishes with them."""
+        if term.is_quadratic() and not term.is_affine():
+            degree = 2
+        elif term.is_pwl() or isinstance(term, HOMOGENEOUS):
+            degree = 1
+        else:
+            return None
+        return None if self._at_zero(term).any() else degree
+
+
+def _spread(units: dict[int, float], space: Coordinates) -> Array:
+    """The unit of each coordinate; 1 for a variable that has none."""
+    lengths = [place.stop - place.start for place in space.places.values()]
+    return np.repeat([units.get(key, 1.0) for key in space.places], lengths)
+
+
+def _sums(roots: list[Root]) -> list[_Sum]:
+    """Every sum in the trees. The two sides of a comparison make one too."""
+    sums = []
+    for root in roots:
+        tree = root.expr if isinstance(root, cx.Equality | cx.Inequality) else root
+        sums += [node.args for node in nodes(tree) if isinstance(node, cx.AddExpression)]
+    return sums
+
+
+def _exponents(roots: list[Root]) -> list[_Sum]:
     """The arguments of exponentials, each beside the 1 that it is measured against."""
-    atoms = (
-        n for n in nodes(roots) if isinstance(n, cp.exp | cp.logistic | cp.log_sum_exp | cp.log1p)
-    )
+    atoms = (node for node in nodes(roots) if isinstance(node, _EXPONENTIALS))
     return [[atom.args[0], cp.Constant(1.0)] for atom in atoms]
 
 
-def _guesses(
-    sums: list[list[cp.Expression]], geometry: Geometry, units: dict[int, float]
-) -> dict[int, list[tuple[float, set[int]]]]:
-    """For variables without a unit: sizes, each with the variables that it was balanced against."""
-    space = geometry.space
-    point = geometry.random_point(np.random.default_rng(0), _spread(units, geometry))
-    unknown_part = np.zeros(space.size)
-    for key, place in space.places.items():
-        if key not in units:  # at unit size, wherever its bounds are
-            unknown_part[place] = np.linspace(0.5, 1.5, place.stop - place.start)
-    at, at_unknown, at_zero = (
-        Evaluator(space.unpack(own)) for own in (point, unknown_part, 0 * point)
-    )
-    guesses: dict[int, list[tuple[float, set[int]]]] = {}
-    for terms in sums:
-        ids = [{v.id for v in term.variables()} for term in terms]
-        known = [(term, own) for term, own in zip(terms, ids) if own <= units.keys()]
-        rest = max((_largest(at(term)) for term, _ in known), default=0.0)
-        others = set().union(*(own for _, own in known))
-        for term, own in zip(terms, ids):
-            unknown = own - units.keys()
-            degree = 2 if term.is_quadratic() and not term.is_affine() else 1
-            is_scalable = degree == 2 or term.is_pwl() or isinstance(term, HOMOGENEOUS)
-            # Only a term that vanishes with its variables has a size that follows theirs.
-            if len(unknown) != 1 or not rest or not is_scalable or at_zero(term).any():
-                continue
-            if size := _largest(at_unknown(term)):
-                guess = (rest / size) ** (1 / degree), others
-                guesses.setdefault(unknown.pop(), []).append(guess)
-    return guesses
-
-
 def _largest(values: Array) -> float:
+    """The largest magnitude that is finite."""
     return float(np.nan_to_num(np.abs(values), posinf=0).max(initial=0.0))

@@ -7,15 +7,16 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.check.verdict import Check
+from cvxsimplex.conic.attempts import Attempts
 from cvxsimplex.conic.convex_solver import ConicSolver
 from cvxsimplex.conic.dccp_bridge import DccpBridge
 from cvxsimplex.conic.maximum import PieceSolver, read_maximum
+from cvxsimplex.conic.memory import require_conic_memory
 from cvxsimplex.conic.polish import into_domains
 from cvxsimplex.conic.program import Program
 from cvxsimplex.conic.rescaling import solve_accurately
-from cvxsimplex.conic.second_opinion import Attempts
 from cvxsimplex.conic.size_limits import solve_within_size
-from cvxsimplex.conic.solvers import choose_solver, name_of, require_conic_memory
+from cvxsimplex.conic.solvers import choose_solver, name_of
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.options import Options
@@ -31,72 +32,97 @@ from cvxsimplex.solvers.outer.maximum import Screening, best_over_pieces
 
 
 class ConicRoute(Route):
+    """Three layers, of which each calls the next: size limits, scalings, and the outer method."""
+
     def __init__(self, statement: Statement, options: Options, reason: str = "") -> None:
-        """Without a `reason` the problem is one of our own making, and gets no warnings."""
-        self._statement, self._options, self._has_warned = statement, options, not reason
+        """Without a `reason` the problem is one of our making, and gets no warnings."""
         self.solver = choose_solver(options.solver, statement)
+        self._statement = statement
+        self._options = options
+        self._should_warn = bool(reason)
         self._description = f"conic ({name_of(self.solver)}): {reason}"
-        self._program: Program | None = None
+        self._first_program: Program | None = None  # of the last solve
 
     @property
     def description(self) -> str:
         return self._description
 
     def typical_points(self, solution: Array) -> list[Array]:
-        return (self._program or Program(self._statement)).scaling.typical_points(solution)
+        program = self._first_program or Program(self._statement)
+        return program.magnitudes.typical_points(solution)
 
     def solve(self, start: Array | None, finish: bool = True) -> Solution:
         require_conic_memory(self._statement, self.solver)
-        self._program = None
+        self._first_program = None
         try:
             solution = self._solve(self._statement, start)
         except NoSolution as failure:
-            if failure.status.startswith(Status.INFEASIBLE):
-                self._require_dantzig_sets(failure)
+            if failure.status in (Status.INFEASIBLE, Status.NOT_FOUND):
+                for convex_set, _ in self._statement.sets:
+                    if isinstance(convex_set, DantzigSet):
+                        self._raise_if_empty(convex_set, failure)
             raise
         return replace(solution, point=into_domains(self._statement, solution.point))
 
-    def _require_dantzig_sets(self, failure: NoSolution) -> None:
-        for own in (own for own, _ in self._statement.sets if isinstance(own, DantzigSet)):
-            radius = cp.Variable()
-            alone = cp.Problem(cp.Minimize(radius), own.plain()[:2] + own.limits(radius))
-            least = self._solve(Statement(alone), None)
-            if least.value > own.lam.value:
-                is_proved = failure.is_proved or least.lower_bound > own.lam.value
-                raise EmptyDantzigSet(
-                    own.lam.value, least.value, certificate=failure.certificate, is_proved=is_proved
-                )
+    def _raise_if_empty(self, dantzig_set: DantzigSet, failure: NoSolution) -> None:
+        """Blame the failure on a set whose radius is too small, and give the least that is not."""
+        radius = cp.Variable()
+        domain = dantzig_set.plain()[:2]  # the simplex or the spectraplex
+        problem = cp.Problem(cp.Minimize(radius), domain + dantzig_set.limits(radius))
+        least = self._solve(Statement(problem), None)
+        lam = dantzig_set.lam.value
+        if least.value > lam:
+            is_proved = failure.is_proved or least.lower_bound > lam
+            raise EmptyDantzigSet(
+                lam, least.value, certificate=failure.certificate, is_proved=is_proved
+            )
 
     def _solve(self, statement: Statement, start: Array | None, confirm: bool = True) -> Solution:
+        """Any statement. A search under a size limit calls this again for its subproblems."""
         if statement.size_limits:
             return solve_within_size(statement, start, self._solve, self._options)
         self._options.require_time()
         program = Program(statement)
-        self._program = self._program or program
-        if not self._has_warned:
-            self._has_warned, geometry, variables = True, program.geometry, program.space.variables
-            vectors = [v for v in variables if geometry.on_simplex(v)]
-            matrices = [v for v in variables if v.id in geometry.spectraplices]
-            warn_of_constant_norms(program.split.convex, vectors, matrices)
-        check = Check(statement, self._options.tol, program.scaling.typical_points)
-        attempts = Attempts(check, self._run, self.solver, self._options)
+        if self._first_program is None:
+            self._first_program = program
+        if self._should_warn:
+            self._should_warn = False
+            _warn_of_constant_norms(program)
+        check = Check(statement, self._options.tol, program.magnitudes.typical_points)
+        attempts = Attempts(check, self._run_outer_method, self.solver, self._options)
         solution = solve_accurately(attempts, program, start, confirm)
-        return replace(solution, duals=(solution.duals or [])[: program.n_stated])
+        duals = solution.duals or []
+        return replace(solution, duals=duals[: program.n_stated])
 
-    def _run(self, program: Program, start: Array | None) -> Solution:
-        start, options = None if start is None else start / program.units, self._options
-        if program.nonconvex:
-            self._description = (
-                f"dccp ({name_of(self.solver)}): {describe(program.nonconvex[0])} is not convex"
-            )
-            return DccpBridge(program, self.solver, options).solve(start)
-        if (maximum := read_maximum(program)) is not None:
-            screening = Screening.none(maximum.offsets.size)
-            return best_over_pieces(PieceSolver(program, self.solver, options), maximum, screening)
-        make_solver = partial(ConicSolver, program, self.solver, options)
+    def _run_outer_method(self, program: Program, start: Array | None) -> Solution:
+        """On one scaling. The start and the solution are in the user's units."""
+        if start is not None:
+            start = start / program.units
+        if program.nonconvex_constraints:
+            constraint = describe(program.nonconvex_constraints[0])
+            self._description = f"dccp ({name_of(self.solver)}): {constraint} is not convex"
+            return DccpBridge(program, self.solver, self._options).solve(start)
+        maximum = read_maximum(program)
+        if maximum is not None:
+            solver = PieceSolver(program, self.solver, self._options)
+            return best_over_pieces(solver, maximum, Screening.none(maximum.offsets.size))
+        return self._run_cccp(program, start)
+
+    def _run_cccp(self, program: Program, start: Array | None) -> Solution:
+        """For a convex program, that is one solve."""
+        make_solver = partial(ConicSolver, program, self.solver, self._options)
         solver = make_solver()
         if program.is_convex:
             start = None
         elif start is not None and np.isnan(start).any():
-            start = np.where(np.isnan(start), solver.step(None).point, start)
-        return cccp.minimize(make_solver, start, options, solver)
+            convex_minimum = solver.step(None)
+            start = np.where(np.isnan(start), convex_minimum.point, start)
+        return cccp.minimize(make_solver, start, self._options, solver)
+
+
+def _warn_of_constant_norms(program: Program) -> None:
+    geometry = program.geometry
+    variables = program.space.variables
+    vectors = [variable for variable in variables if geometry.is_on_simplices(variable)]
+    matrices = [variable for variable in variables if variable.id in geometry.spectraplices]
+    warn_of_constant_norms(program.split.convex, vectors, matrices)

@@ -1,0 +1,85 @@
+"""A nonconvex constraint as rows convex + concave ≤ 0, whose concave part can be linearised."""
+
+from dataclasses import dataclass
+from typing import Self, TypeAlias, cast
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.conic.conditions import RowCondition
+from cvxsimplex.conic.program import Program
+from cvxsimplex.core.arrays import Array, Matrix
+from cvxsimplex.expressions import internals as cx
+from cvxsimplex.expressions.affine import total
+from cvxsimplex.expressions.calculus import Differentiator
+from cvxsimplex.expressions.curvature import CurvatureError, convex_and_concave, weighted
+from cvxsimplex.expressions.describe import describe
+from cvxsimplex.expressions.linear import Weights, expand, is_linear
+
+ConcaveTerm: TypeAlias = tuple[cp.Expression, Matrix]  # an atom, and its weights in each row
+
+
+@dataclass(frozen=True)
+class NonconvexRows:
+    """convex + Σ weights @ atom ≤ 0, where the sum is concave; scaled, and flat in row order.
+
+    `convex` is in the scaled variables, and the atoms are in the user's.
+    """
+
+    convex: cp.Expression
+    concave: list[ConcaveTerm]
+
+    @classmethod
+    def of(cls, program: Program, condition: RowCondition, sign: float) -> Self:
+        """The rows sign · expr ≤ 0 of a condition."""
+        convex = [cp.Constant(np.zeros(condition.sizes.size))]
+        concave = []
+        row_scales = Weights(sign).then_diagonal(1 / condition.sizes.ravel())
+        for atom, weights in expand(condition.expr, row_scales, is_linear):
+            if is_linear(atom):
+                convex_weights = weights.full(atom.size)
+            else:
+                real_weights = weights.real().full(atom.size)
+                convex_weights, concave_weights = convex_and_concave(atom, real_weights)
+                if _has_nonzeros(concave_weights):
+                    concave.append((atom, concave_weights))
+            if _has_nonzeros(convex_weights):
+                convex.append(weighted(program.scaling.rewrite(atom), convex_weights))
+        return cls(cx.AddExpression(convex), concave)
+
+    @property
+    def size(self) -> int:
+        return self.convex.size
+
+    def concave_value(self, at: Differentiator) -> Array:
+        terms = (weights @ at(atom).ravel() for atom, weights in self.concave)
+        return sum(terms, np.zeros(self.size))
+
+    def concave_jacobian(self, program: Program, at: Differentiator) -> Matrix:
+        """In the scaled point."""
+        space = program.space
+        parts = []
+        for atom, weights in self.concave:
+            parts += at.jacobian(atom, Weights(1.0, weights), space)
+        jacobian = total(parts, self.size, space.size).full(space.size)
+        return cast(Matrix, jacobian * program.units)  # a sparse one turns COO, which serves too
+
+
+def read_nonconvex_rows(program: Program) -> dict[int, list[NonconvexRows]]:
+    """By the place of each nonconvex constraint: one side for an inequality, two for equality."""
+    sides = {}
+    for place, (constraint, condition) in enumerate(zip(program.constraints, program.conditions)):
+        if constraint.is_dcp():
+            continue
+        if not isinstance(condition, RowCondition) or condition.expr.is_complex():
+            raise CurvatureError(
+                f"The constraint {describe(constraint)} is not convex. State it as a real "
+                "equality or inequality between sums of convex and concave terms."
+            )
+        signs = (1, -1) if condition.is_equality else (1,)
+        sides[place] = [NonconvexRows.of(program, condition, sign) for sign in signs]
+    return sides
+
+
+def _has_nonzeros(weights: Matrix) -> bool:
+    return bool(weights.any() if isinstance(weights, np.ndarray) else weights.count_nonzero())
