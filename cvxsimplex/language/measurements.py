@@ -1,18 +1,19 @@
 """Linear atoms that the native route applies as operators, and CVXPY expands only if it must."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Matrix, dense
+from cvxsimplex.core.arrays import Array, Coefficients, Matrix, dense, hermitian_part
 from cvxsimplex.core.errors import InputError
-from cvxsimplex.core.operators import RankOneOperator
+from cvxsimplex.core.operators import Operator, RankOneOperator
 from cvxsimplex.core.pauli import PauliOperator
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.inputs.arrays import as_array
 from cvxsimplex.inputs.paulis import parse_labels
-from cvxsimplex.language.sets import as_affine
+from cvxsimplex.inputs.types import Data
+from cvxsimplex.language.arguments import ExpressionLike, as_square_affine
 
 
 class LinearImage(cx.AffAtom):
@@ -20,35 +21,52 @@ class LinearImage(cx.AffAtom):
 
     CVXPY finds canonicalisers by exact type, but copies every atom that has none. So this one
     takes the argument's real and imaginary parts, and its copy is an ordinary matrix product.
+
+    A subclass gives an `operator` on Hermitian matrices, or overrides `image` and `explicit`.
     """
 
-    is_opaque = True
+    is_opaque = True  # our readers of expressions stop here, and do not look at `args`
 
-    def __init__(self, argument: cp.Expression, length: int, operator: Any = None) -> None:
-        self.argument, self._length, self.operator = argument, length, operator
-        is_complex = argument.is_complex()
-        super().__init__(*([cp.real(argument), cp.imag(argument)] if is_complex else [argument]))
+    def __init__(
+        self, argument: cp.Expression, length: int, operator: Operator | None = None
+    ) -> None:
+        self.argument = argument
+        self.operator = operator
+        self._length = length
+        parts = [cp.real(argument), cp.imag(argument)] if argument.is_complex() else [argument]
+        super().__init__(*parts)
 
     def image(self, value: Array) -> Array:
-        return self.operator.forward((value + value.conj().T) / 2)
+        """The atom's value, at a value of the argument."""
+        assert self.operator is not None
+        return self.operator.forward(hermitian_part(value))
 
-    def explicit(self) -> tuple[Matrix, Array | float]:
+    def explicit(self) -> tuple[Matrix, Coefficients]:
         """The matrix on the argument's coordinates, and the offset."""
+        assert self.operator is not None
         return self.operator.explicit(), 0.0
 
-    def numeric(self, values: list[Any]) -> Array:
+    def numeric(self, values: list[Matrix]) -> Array:
         parts = [np.asarray(dense(value), float) for value in values]
-        return self.image(parts[0] + 1j * parts[1] if len(parts) == 2 else parts[0])
+        if len(parts) == 1:
+            return self.image(parts[0])
+        real, imaginary = parts
+        return self.image(real + 1j * imaginary)
 
-    def copy(self, args: Any = None, id_objects: Any = None) -> cp.Expression:
-        args, (matrix, offset) = args or self.args, self.explicit()
+    def copy(
+        self, args: list[cp.Expression] | None = None, id_objects: object = None
+    ) -> cp.Expression:
+        parts = args or self.args
+        matrix, offset = self.explicit()
+        # In the coordinates of a complex argument, real and imaginary parts alternate.
         products = [
-            matrix[:, part :: len(args)] @ cp.vec(arg, order="C") for part, arg in enumerate(args)
+            matrix[:, first :: len(parts)] @ cp.vec(part, order="C")
+            for first, part in enumerate(parts)
         ]
         return cx.AddExpression(products) + offset
 
     @property
-    def grad(self) -> Any:
+    def grad(self) -> dict[cp.Variable, Matrix | None]:
         return self.copy().grad
 
     def get_data(self) -> list[int]:
@@ -70,36 +88,40 @@ class LinearImage(cx.AffAtom):
 
 
 class PauliExpectations(LinearImage):
+    operator: PauliOperator
+
     @property
     def sees_phases(self) -> bool:
+        """Whether some Pauli matrix is imaginary, as it is with an odd number of factors Y."""
         return bool((self.operator.n_y % 2).any())
 
 
 class QuadraticMeasurements(LinearImage):
-    pass
+    operator: RankOneOperator
 
 
-def pauli_expectations(B: Any, labels: Any) -> cp.Expression:
+def pauli_expectations(B: ExpressionLike, labels: Iterable[str]) -> cp.Expression:
     """The real vector tr(PᵢB), for labels such as ``"XIZ"``. Affine.
 
     The leftmost letter is the first Kronecker factor; case and spaces do not matter. Only B's
     Hermitian part counts. On the native route no Pauli matrix is formed.
     """
     x_masks, z_masks, n_qubits = parse_labels(labels)
-    B = as_affine("B", B, square=True)
-    if B.shape[0] != 2**n_qubits:
+    matrix = as_square_affine("B", B)
+    side = matrix.shape[0]
+    if side != 2**n_qubits:
         raise InputError(
-            f"Labels of {n_qubits} letters need a matrix of side {2**n_qubits}, not {B.shape[0]}."
+            f"Labels of {n_qubits} letters need a matrix of side {2**n_qubits}, not {side}."
         )
-    operator = PauliOperator(x_masks, z_masks, B.shape[0], B.is_complex())
-    return PauliExpectations(B, x_masks.size, operator)
+    operator = PauliOperator(x_masks, z_masks, side, matrix.is_complex())
+    return PauliExpectations(matrix, x_masks.size, operator)
 
 
-def quadratic_measurements(B: Any, X: Any) -> cp.Expression:
+def quadratic_measurements(B: ExpressionLike, X: Data) -> cp.Expression:
     """The vector xᵢᵀ B xᵢ over the rows xᵢ of a real matrix X, for a real square B. Affine."""
-    B, X = as_affine("B", B, square=True), as_array("X", X, (2,))
-    if B.is_complex() or X.shape[1] != B.shape[0]:
-        raise InputError(
-            f"B must be real, with the side {X.shape[1]} of X's rows; it is {B.shape}."
-        )
-    return QuadraticMeasurements(B, len(X), RankOneOperator(X.copy()))
+    matrix = as_square_affine("B", B)
+    vectors = as_array("X", X, (2,))
+    n_vectors, side = vectors.shape
+    if matrix.is_complex() or side != matrix.shape[0]:
+        raise InputError(f"B must be real, with the side {side} of X's rows; it is {matrix.shape}.")
+    return QuadraticMeasurements(matrix, n_vectors, RankOneOperator(vectors.copy()))

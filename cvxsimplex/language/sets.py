@@ -1,76 +1,72 @@
 """The convex sets. Each is one entry in a list of constraints."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.arrays import Array
-from cvxsimplex.core.errors import InputError
+from cvxsimplex.core.arrays import Array, hermitian_part
+from cvxsimplex.core.solution import Duals
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.linear import constant
-from cvxsimplex.inputs.arrays import as_array
 from cvxsimplex.inputs.numbers import as_number
+from cvxsimplex.language.arguments import (
+    ExpressionLike,
+    Setting,
+    as_axis,
+    as_real_affine,
+    as_setting,
+    as_square_affine,
+    untransposed,
+)
+from cvxsimplex.language.arguments import as_expression as as_expression
+
+Condition: TypeAlias = tuple[str, cp.Expression]  # a cone's name, and what must lie in that cone
+
+# Apart from "zero", a cone's name is also the attribute that holds a Variable in it.
+_CONSTRAINT_OF_CONE = {"zero": cp.Zero, "nonneg": cp.NonNeg, "PSD": cp.PSD}
+
+# The places of a domain's conditions, which come first in every set.
+_CONE_CONDITION = 0
+_TOTAL_CONDITION = 1
+N_DOMAIN_CONDITIONS = 2
 
 
-def as_expression(name: str, x: Any) -> cp.Expression:
-    if isinstance(x, cp.Expression):
-        if x.size == 0:
-            raise InputError(f"{name} is empty (shape {x.shape}); it needs at least one entry.")
-        return x
-    return cp.Constant(as_array(name, x, complex_ok=True))
+def simplex_conditions(x: cp.Expression, total: Setting, axis: int | None) -> list[Condition]:
+    return [("nonneg", x), ("zero", cp.sum(x, axis=axis) - total)]
 
 
-def as_setting(name: str, value: Any, *, zero_ok: bool = False) -> cp.Expression:
-    """A number that is checked now, or a scalar expression of Parameters."""
-    if not isinstance(value, cp.Expression):
-        return cp.Constant(as_number(name, value, zero_ok=zero_ok))
-    if value.size != 1 or not value.is_constant() or value.is_complex():
-        raise InputError(f"{name} must be a number or a real scalar Parameter.")
-    return value if value.ndim == 0 else cp.sum(value)
+def spectraplex_conditions(B: cp.Expression, trace: Setting) -> list[Condition]:
+    real_trace = cp.real(cp.trace(B)) if B.is_complex() else cp.trace(B)
+    return [("PSD", B), ("zero", real_trace - trace)]
 
 
-def as_affine(name: str, x: Any, *, square: bool) -> cp.Expression:
-    x = as_expression(name, x)
-    if not x.is_affine():
-        raise InputError(f"{name} must be a variable or an affine expression.")
-    if square and (x.ndim != 2 or x.shape[0] != x.shape[1]):
-        raise InputError(f"{name} must be a square matrix, but has shape {x.shape}.")
-    if not square and x.is_complex():
-        raise InputError(f"{name} must be real; for complex matrices use Spectraplex.")
-    return x
-
-
-def axis_of(x: cp.Expression, axis: int | None) -> int | None:
-    if axis is not None and axis not in range(-x.ndim, x.ndim):
-        raise InputError(f"axis must be None or an axis of shape {x.shape}, not {axis!r}.")
-    return None if axis is None or x.ndim == 1 or x.size == x.shape[axis] else axis % x.ndim
-
-
-def untransposed(x: cp.Expression, axis: int | None = None) -> tuple[cp.Expression, Any, bool]:
-    """Strip `.T`, `.H` and `conj`. Also return the axis there, and whether a matrix was flipped.
-
-    Conjugating a Hermitian matrix flips it too.
-    """
-    is_flipped = False
-    while isinstance(x, cp.conj) or isinstance(x, cx.transpose) and x.ndim == 2 and _swaps(x):
-        if isinstance(x, cx.transpose) and axis is not None:
-            axis = 1 - axis
-        is_flipped ^= isinstance(x, cx.transpose) or x.is_complex()
-        x = x.args[0]
-    return x, axis, is_flipped
-
-
-def _swaps(x: cx.transpose) -> bool:
-    return x.axes is None or x.axes[0] % 2 == 1
+def plain_constraints(conditions: list[Condition]) -> list[cp.Constraint]:
+    return [_CONSTRAINT_OF_CONE[cone](expr) for cone, expr in conditions]
 
 
 def real_rows(expr: cp.Expression) -> list[cp.Expression]:
+    """The entries in row order as a vector; if complex, its real part and its imaginary part."""
     flat = expr if expr.ndim == 1 else cp.reshape(expr, expr.size, order="C")
     return [cp.real(flat), cp.imag(flat)] if flat.is_complex() else [flat]
 
 
-class _Identity(int):
+def _n_real_rows(expr: cp.Expression) -> int:
+    return 2 * expr.size if expr.is_complex() else expr.size
+
+
+def _violations(cone: str, value: Array) -> list[float]:
+    """How far a value is outside a cone. For "PSD", the asymmetry comes first."""
+    if cone == "zero":
+        return [np.abs(value).max()]
+    if cone == "nonneg":
+        return [max(0.0, -value.min())]
+    skew = (value - value.conj().T) / 2
+    eigenvalues = np.linalg.eigvalsh(value - skew)
+    return [np.abs(skew).max(), max(0.0, -eigenvalues.min())]
+
+
+class _ConstraintId(int):
     """A constraint's id, recognisable when CVXPY hands it back."""
 
 
@@ -79,34 +75,43 @@ class ConvexSet(cp.Zero):
 
     CVXPY ignores constraint types that it does not know. So it is shown one equality, in which
     each cone is a slack variable, and that turns into a plain equality when CVXPY copies it.
+
+    Attributes:
+        argument: The expression that lies in the set.
+        slacks: Each slack variable, with the expression that it equals.
     """
 
     total: cp.Expression
     _is_flipped = False  # whether the user's argument is the transpose of `argument`
 
-    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+    def __new__(cls, *args: object, **keywords: object) -> Any:
         # To put Parameters' values in, CVXPY calls the class again on its rows and `get_data()`.
-        if args and isinstance(args[-1], _Identity):
+        if args and isinstance(args[-1], _ConstraintId):
             return cx.Equality(args[0], cp.Constant(0.0), int(args[-1]))
         return super().__new__(cls)
 
-    def get_data(self) -> list[int]:
-        return [_Identity(self.id)]
-
-    def __init__(self, argument: cp.Expression, conditions: list[tuple[str, cp.Expression]]):
-        self.argument, self.conditions = argument, conditions
+    def __init__(self, argument: cp.Expression, conditions: list[Condition]) -> None:
+        self.argument = argument
+        self.conditions = conditions
         self.slacks: list[tuple[cp.Variable, cp.Expression]] = []
         rows = []
         for cone, expr in conditions:
-            if cone != "zero":
+            if cone == "zero":
+                rows += real_rows(expr)
+            else:
                 slack = cp.Variable(expr.shape, complex=expr.is_complex(), **{cone: True})
                 self.slacks.append((slack, expr))
-                expr = slack - expr
-            rows += real_rows(expr)
+                rows += real_rows(slack - expr)
         super().__init__(cp.hstack(rows))
 
-    def copy(self, args: Any = None, id_objects: Any = None) -> cp.Constraint:
-        return cx.Equality((args or self.args)[0], cp.Constant(0.0), self.id)
+    def get_data(self) -> list[int]:
+        return [_ConstraintId(self.id)]
+
+    def copy(
+        self, args: list[cp.Expression] | None = None, id_objects: object = None
+    ) -> cp.Constraint:
+        rows = (args or self.args)[0]
+        return cx.Equality(rows, cp.Constant(0.0), self.id)
 
     def name(self) -> str:
         return f"{type(self).__name__}({self.argument.name()})"
@@ -117,54 +122,43 @@ class ConvexSet(cp.Zero):
 
     def plain(self) -> list[cp.Constraint]:
         """The conditions as ordinary constraints, which solvers handle faster."""
-        return [PLAIN[cone](expr) for cone, expr in self.conditions]
+        return plain_constraints(self.conditions)
 
     @property
     def residual(self) -> Array | None:
         """How far each condition is from holding, at the value of the set's own argument."""
-        misses = []
+        violations = []
         for cone, expr in self.conditions:
             if expr.value is None:
                 return None
-            value = constant(expr)
-            if cone == "PSD":
-                skew = (value - value.conj().T) / 2
-                misses.append(np.abs(skew).max())
-                value = np.linalg.eigvalsh(value - skew)
-            misses.append(np.abs(value).max() if cone == "zero" else max(0.0, -value.min()))
-        return np.array(misses)
+            violations += _violations(cone, constant(expr))
+        return np.array(violations)
 
-    def dual_from(self, multipliers: list[Any]) -> Array:
+    def dual_from(self, multipliers: Duals) -> Array:
         """One multiplier for each condition, in the layout of the equality's dual."""
         parts = []
-        for (_, expr), value in zip(self.conditions, multipliers):
-            value = np.reshape(value, expr.size)
-            parts += [value.real, value.imag] if expr.is_complex() else [value.real]
+        for (_, expr), multiplier in zip(self.conditions, multipliers):
+            flat = np.reshape(multiplier, expr.size)
+            parts.append(flat.real)
+            if expr.is_complex():
+                parts.append(flat.imag)
         return np.concatenate(parts)
 
-    def _multiplier(self, position: int) -> Any:
+    def _multiplier(self, place: int) -> Array | None:
+        """That of one condition, from the equality's dual; None before a solve."""
         if self.dual_value is None:
             return None
-        sizes = [expr.size * (1 + expr.is_complex()) for _, expr in self.conditions]
-        cone, expr = self.conditions[position]
-        value = self.dual_value[sum(sizes[:position]) :][: sizes[position]]
+        cone, expr = self.conditions[place]
+        first_row = sum(_n_real_rows(earlier) for _, earlier in self.conditions[:place])
+        flat = self.dual_value[first_row : first_row + _n_real_rows(expr)]
         if expr.is_complex():
-            value = value[: expr.size] + 1j * value[expr.size :]
-        value = value.reshape(expr.shape)
-        value = value.T if self._is_flipped else value
-        return (value + value.conj().T) / 2 if cone == "PSD" else value[()]
-
-
-PLAIN = {"zero": cp.Zero, "nonneg": cp.NonNeg, "PSD": cp.PSD}
-
-
-def simplex_conditions(x: cp.Expression, total: Any, axis: int | None) -> list[Any]:
-    return [("nonneg", x), ("zero", cp.sum(x, axis=axis) - total)]
-
-
-def spectraplex_conditions(B: cp.Expression, trace: Any) -> list[Any]:
-    own_trace = cp.trace(B)
-    return [("PSD", B), ("zero", (cp.real(own_trace) if B.is_complex() else own_trace) - trace)]
+            flat = flat[: expr.size] + 1j * flat[expr.size :]
+        multiplier = flat.reshape(expr.shape)
+        if self._is_flipped:
+            multiplier = multiplier.T
+        if cone == "PSD":
+            return hermitian_part(multiplier)
+        return multiplier[()]  # a NumPy number for a scalar condition
 
 
 class Simplex(ConvexSet):
@@ -175,21 +169,23 @@ class Simplex(ConvexSet):
     the multipliers of other constraints.
     """
 
-    def __init__(self, x: Any, total: Any = 1.0, axis: int | None = None) -> None:
-        x = as_affine("x", x, square=False)
-        x, self.axis, self._is_flipped = untransposed(x, axis_of(x, axis))
+    def __init__(self, x: ExpressionLike, total: Setting = 1.0, axis: int | None = None) -> None:
+        given = as_real_affine("x", x)
+        bare = untransposed(given, as_axis(given, axis))
+        self.axis = bare.axis
+        self._is_flipped = bare.is_flipped
         self.total = as_setting("total", total)
-        super().__init__(x, simplex_conditions(x, self.total, self.axis))
+        super().__init__(bare.expr, simplex_conditions(bare.expr, self.total, self.axis))
 
     @property
-    def nonneg_dual(self) -> Any:
+    def nonneg_dual(self) -> Array | None:
         """The multiplier of x ≥ 0."""
-        return self._multiplier(0)
+        return self._multiplier(_CONE_CONDITION)
 
     @property
-    def sum_dual(self) -> Any:
+    def sum_dual(self) -> Array | None:
         """The multiplier of Σx = total."""
-        return self._multiplier(1)
+        return self._multiplier(_TOTAL_CONDITION)
 
 
 class Spectraplex(ConvexSet):
@@ -199,17 +195,18 @@ class Spectraplex(ConvexSet):
     other constraints.
     """
 
-    def __init__(self, B: Any, trace: Any = 1.0) -> None:
-        B, _, self._is_flipped = untransposed(as_affine("B", B, square=True))
+    def __init__(self, B: ExpressionLike, trace: Setting = 1.0) -> None:
+        bare = untransposed(as_square_affine("B", B))
+        self._is_flipped = bare.is_flipped
         self.total = as_setting("trace", trace)
-        super().__init__(B, spectraplex_conditions(B, self.total))
+        super().__init__(bare.expr, spectraplex_conditions(bare.expr, self.total))
 
     @property
-    def psd_dual(self) -> Any:
+    def psd_dual(self) -> Array | None:
         """The multiplier of B ⪰ 0."""
-        return self._multiplier(0)
+        return self._multiplier(_CONE_CONDITION)
 
     @property
-    def trace_dual(self) -> Any:
+    def trace_dual(self) -> Array | None:
         """The multiplier of tr B = trace."""
-        return self._multiplier(1)
+        return self._multiplier(_TOTAL_CONDITION)

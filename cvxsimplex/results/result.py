@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.solution import Factors
 from cvxsimplex.results.path import Path
 
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of `solve`. The solution itself is in the variables' `value`.
+    """What `solve` returns. The solution itself is in the variables' `value`.
 
     Attributes:
         value: The objective at the solution; infinite, as in CVXPY, when there is none.
@@ -31,7 +32,7 @@ class Result:
     route: str
     history: list[float] = field(repr=False)
     message: str = ""
-    factors: tuple[Array, Array] | None = field(default=None, repr=False)
+    factors: Factors | None = field(default=None, repr=False)
 
     @property
     def iterations(self) -> int:
