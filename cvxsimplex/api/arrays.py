@@ -1,33 +1,27 @@
-"""The public functions on plain arrays that need a solver."""
+"""The public functions on plain arrays."""
 
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from cvxsimplex.core import mixed_norm
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, Matrix, SparseMatrix, dense
 from cvxsimplex.core.domains import SpectraplexDomain, onto_simplex
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.inputs.arrays import as_array, as_hermitian, as_row_weights, require_same_rows
 from cvxsimplex.inputs.labels import rows_like
 from cvxsimplex.inputs.numbers import as_count, as_number
 from cvxsimplex.inputs.options import read_options
+from cvxsimplex.inputs.types import Data
 from cvxsimplex.solvers.convex.mixture_rows import from_logs
 
 
-@cache
-def _lstsq() -> ModuleType:
-    from cvxsimplex.solvers.native import lstsq  # importing Numba takes a while
-
-    return lstsq
-
-
 def simplex_lstsq(
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Data,
     *,
     penalty: float = 0.0,
     max_nonzeros: int | None = None,
@@ -47,28 +41,44 @@ def simplex_lstsq(
         n_jobs: joblib workers for the chunks. It does not change the answer.
         verbose: Whether to show a progress bar over the chunks.
     """
-    if type(y) is not np.ndarray:
-        y = rows_like(X, "y", y)
-    is_lazy = isinstance(y, np.ndarray) or sp.issparse(y)
-    if is_lazy and y.ndim == 2 and 0 not in y.shape:
-        y = sp.csc_array(y) if sp.issparse(y) else y
-    else:
-        y = as_array("y", y, (1, 2), finite=False)
-    X = as_array("X", X, (2,), sparse=True, finite=False)
-    require_same_rows(X, "y", y)
-    penalty = (
-        0.0
-        if type(penalty) is float and not penalty
-        else as_number("penalty", penalty, zero_ok=True)
-    )
-    limit = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
-    if y.ndim == 1:
-        return _lstsq().one_target(X, penalty, limit, y)
-    return _lstsq().many_targets(X, penalty, limit, y, read_options(n_jobs=n_jobs, verbose=verbose))
+    # A small fit takes microseconds, so plain arrays and default arguments skip what they can.
+    is_plain_vector = type(y) is np.ndarray and y.ndim == 1
+    targets = as_array("y", y, (1,), finite=False) if is_plain_vector else _as_targets(X, y)
+    design = as_array("X", X, (2,), sparse=True, finite=False)
+    require_same_rows(design, "y", targets)
+    is_default_penalty = type(penalty) is float and not penalty
+    penalty = 0.0 if is_default_penalty else as_number("penalty", penalty, zero_ok=True)
+    max_size = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
+    if targets.ndim == 1:
+        return _lstsq_module().one_target(design, penalty, max_size, targets)
+    options = read_options(n_jobs=n_jobs, verbose=verbose)
+    return _lstsq_module().many_targets(design, penalty, max_size, targets, options)
+
+
+def _as_targets(X: Data, y: Data) -> Matrix:
+    """A matrix of targets is left unread, to be converted one chunk at a time."""
+    y = rows_like(X, "y", y)
+    if isinstance(y, np.ndarray) and _is_nonempty_matrix(y):
+        return y
+    if sp.issparse(y) and _is_nonempty_matrix(matrix := cast(SparseMatrix, y)):
+        return sp.csc_array(matrix)
+    return as_array("y", y, (1, 2), finite=False)
+
+
+def _is_nonempty_matrix(data: Matrix) -> bool:
+    return data.ndim == 2 and 0 not in data.shape
+
+
+@cache
+def _lstsq_module() -> ModuleType:
+    """Importing Numba takes a while, and an import statement at each call would cost time too."""
+    from cvxsimplex.solvers.native import lstsq
+
+    return lstsq
 
 
 def mixture_weights(
-    likelihoods: Any, sample_weight: Any = None, *, log: bool = False, tol: float = 1e-7
+    likelihoods: Data, sample_weight: Data | None = None, *, log: bool = False, tol: float = 1e-7
 ) -> Array:
     """Return argmax Σᵢ sᵢ log(Σⱼ Lᵢⱼ wⱼ) over w ≥ 0 with Σw = 1, with exact zeros.
 
@@ -80,18 +90,19 @@ def mixture_weights(
         sample_weight: The nonnegative row weights s; equal by default.
         log: Whether `likelihoods` holds logarithms, in which −∞ stands for zero.
     """
-    from cvxsimplex.solvers.convex.mixture import likeliest_weights
+    from cvxsimplex.solvers.convex.mixture import likeliest_weights  # Numba takes a while
 
     if log and sp.issparse(likelihoods):
         raise ValueError("Log-likelihoods must be dense: an entry left out could mean 0 or −∞.")
     L = as_array("likelihoods", likelihoods, (2,), sparse=True, finite=False)
-    weights = as_row_weights(
-        likelihoods, 1.0 if sample_weight is None else sample_weight, L.shape[0]
-    )
-    return likeliest_weights(from_logs(L) if log else L, weights, as_number("tol", tol))
+    given_weights = 1.0 if sample_weight is None else sample_weight
+    row_weights = as_row_weights(likelihoods, given_weights, L.shape[0])
+    if log:
+        L = from_logs(dense(L))
+    return likeliest_weights(L, row_weights, as_number("tol", tol))
 
 
-def mixed_norm_bounds(B: Any, gamma: float) -> tuple[float, float]:
+def mixed_norm_bounds(B: Data, gamma: float) -> tuple[float, float]:
     """Return proved bounds (lower, upper) on the mixed atomic norm of a real matrix.
 
     The lower is ‖B‖∗ + γ (Σ row norms + Σ column norms) + γ² ‖B‖₁, and the upper is the cost of a
@@ -99,33 +110,35 @@ def mixed_norm_bounds(B: Any, gamma: float) -> tuple[float, float]:
     """
     from cvxsimplex.solvers.factored.growth import decompose
 
-    B, gamma = as_array("B", B, (2,)), as_number("gamma", gamma, zero_ok=True)
-    size = float(np.abs(B).max()) or 1.0
-    upper = mixed_norm.cost(decompose(B / size, gamma), gamma)
-    return size * min(mixed_norm.lower_bound(B / size, gamma), upper), size * upper
+    matrix = as_array("B", B, (2,))
+    gamma = as_number("gamma", gamma, zero_ok=True)
+    scale = float(np.abs(matrix).max()) or 1.0
+    upper = mixed_norm.cost(decompose(matrix / scale, gamma), gamma)
+    lower = min(mixed_norm.lower_bound(matrix / scale, gamma), upper)
+    return scale * lower, scale * upper
 
 
 def project_simplex(
-    v: Any, total: float = 1.0, max_nonzeros: int | None = None, axis: int = -1
+    v: Data, total: float = 1.0, max_nonzeros: int | None = None, axis: int = -1
 ) -> Array:
     """Return argmin ‖x − v‖₂ over x ≥ 0 with Σx = total, for each slice of `v` along `axis`.
 
     With `max_nonzeros`, x also has at most that many nonzeros. That projection is exact too:
     it keeps the largest entries (the first, among equals) and projects them.
     """
-    v = as_array("v", v)
-    if axis not in range(-v.ndim, v.ndim):
-        raise InputError(f"axis must be an axis of v, whose shape is {v.shape}, not {axis!r}.")
-    limit = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
-    projected = onto_simplex(np.moveaxis(v, axis, -1), as_number("total", total), limit)
+    array = as_array("v", v)
+    if axis not in range(-array.ndim, array.ndim):
+        raise InputError(f"axis must be an axis of v, whose shape is {array.shape}, not {axis!r}.")
+    max_size = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
+    projected = onto_simplex(np.moveaxis(array, axis, -1), as_number("total", total), max_size)
     return np.moveaxis(projected, -1, axis)
 
 
-def project_spectraplex(B: Any, trace: float = 1.0, max_rank: int | None = None) -> Array:
+def project_spectraplex(B: Data, trace: float = 1.0, max_rank: int | None = None) -> Array:
     """Return argmin ‖Z − B‖_F over Z ⪰ 0 with tr Z = trace and, if given, rank Z ≤ max_rank.
 
     `B` is real symmetric or complex Hermitian. Its eigenvalues are projected on the simplex.
     """
-    B = as_hermitian("B", B)
-    limit = None if max_rank is None else as_count("max_rank", max_rank)
-    return SpectraplexDomain(len(B), as_number("trace", trace)).project(B, limit)
+    matrix = as_hermitian("B", B)
+    max_size = None if max_rank is None else as_count("max_rank", max_rank)
+    return SpectraplexDomain(len(matrix), as_number("trace", trace)).project(matrix, max_size)

@@ -1,22 +1,25 @@
 """Paths over a Parameter of a CVXPY problem."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api import grids
-from cvxsimplex.api.source import Source
+from cvxsimplex.api.grids.limits import is_limit, limit_values
+from cvxsimplex.api.grids.weights import is_weight, weight_scale
+from cvxsimplex.api.parameters import depends_on, set_value
+from cvxsimplex.api.source import with_source
+from cvxsimplex.api.types import Keywords
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.errors import InputError, NoSolution
+from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.inputs.arrays import as_array
 from cvxsimplex.inputs.options import read_options
+from cvxsimplex.inputs.types import Data
 from cvxsimplex.model import writeback
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.results.path import Path
@@ -27,10 +30,10 @@ from cvxsimplex.solvers.outer.path import ParametricProblem, View
 def path(
     problem: cp.Problem,
     parameter: cp.Parameter,
-    values: Any = None,
+    values: Data | None = None,
     *,
     variable: cp.Variable | None = None,
-    **options: Any,
+    **options: object,
 ) -> Path:
     """Solve `problem` for each of the `values` of a scalar Parameter.
 
@@ -45,83 +48,123 @@ def path(
         variable: The variable to report, where several are on sets.
         options: As for `solve`. `time_limit` is for the whole path.
     """
-    settings = read_options(**options)
+    keywords: Keywords = options
+    checked_options = read_options(**keywords)
+    _require_scalar_parameter_of(problem, parameter)
+    original_value = parameter.value
+    try:
+        grid = None if values is None else _as_grid(values, parameter)
+        if parameter.value is None:
+            set_value(parameter, 1.0)  # a statement needs some value
+        solver = _PathSolver(Statement(problem), parameter, checked_options)
+        variable = _reported_variable(solver.statement, variable)
+        traced = solver.trace(grid, variable)
+        points = [solver.points.get(value) for value in traced.values]
+        return with_source(traced, problem, parameter, variable, points, keywords)
+    finally:
+        parameter.save_value(original_value)
+
+
+class _PathSolver:
+    """Solves one statement at many values of a Parameter.
+
+    Attributes:
+        points: All the variables, at each value that had a solution.
+    """
+
+    def __init__(self, statement: Statement, parameter: cp.Parameter, options: Options) -> None:
+        self.statement = statement
+        self.points: dict[float, Array] = {}
+        self._parameter = parameter
+        self._options = options
+        self._router = Router(statement, options, parameter)
+        self._has_begun = False
+
+    def trace(self, grid: Array | None, variable: cp.Variable) -> Path:
+        """The path of one variable, on the grid or on one that suits the Parameter's role."""
+        statement = self.statement
+        parameter = self._parameter
+        problems = self._parametric_problem(variable)
+        start = writeback.starting_point(statement, self._options.warm_start)
+        if grid is not None:
+            return problems.trace(grid, start)
+        if is_limit(statement, parameter):
+            grid = limit_values(statement, parameter, self._solve, self._options)
+            return problems.trace(grid, start)
+        if is_weight(statement, parameter):
+            return problems.explore(partial(weight_scale, statement, parameter), start)
+        raise InputError("Pass `values` for a Parameter that is a divisor, or is negative.")
+
+    def _parametric_problem(self, variable: cp.Variable) -> ParametricProblem:
+        return ParametricProblem(
+            solve=self._solve,
+            view=partial(_view, self.statement, variable),
+            blank=_blank_view(self.statement, variable),
+            name=_name(self._parameter),
+            sign=self.statement.sign,
+            verbose=self._options.verbose,
+            is_public=True,
+        )
+
+    def _solve(self, value: float, start: Array | None = None) -> Solution:
+        """The solution's value includes the objective's constant."""
+        if self._has_begun and self._options.expired:
+            raise NoSolution(Status.USER_LIMIT)
+        self._has_begun = True
+        set_value(self._parameter, value)
+        try:
+            verdict = self._router.solve(start, finish=False)
+        except cp.SolverError as error:  # one value must not cost all the others
+            if isinstance(error, ValueError):  # the input is at fault, whatever the value
+                raise
+            raise NoSolution(Status.SOLVER_ERROR, str(error)) from error
+        self.points[value] = verdict.solution.point
+        return replace(verdict.solution, value=self.statement.sign * verdict.inspection.whole_value)
+
+
+def _require_scalar_parameter_of(problem: cp.Problem, parameter: cp.Parameter) -> None:
     if not isinstance(problem, cp.Problem):
         raise InputError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
-    if not any(parameter is own for own in problem.parameters()) or parameter.size != 1:
+    if not depends_on(problem, parameter) or parameter.size != 1:
         raise InputError("parameter must be a scalar Parameter that appears in the problem.")
-    original = parameter.value
-
-    def set_value(value: float) -> None:
-        parameter.save_value(np.full(parameter.shape, value)[()])
-
-    try:
-        if values is not None:
-            values = np.atleast_1d(as_array("values", values, (0, 1)))
-            for end in (values.min(), values.max()):  # CVXPY checks the Parameter's sign
-                parameter.value = np.full(parameter.shape, end)
-        elif original is None:
-            set_value(1.0)
-        statement = Statement(problem)
-        router = Router(statement, settings, parameter)
-        points: dict[float, Array] = {}
-        begun = False
-
-        def solve_at(value: float, start: Array | None) -> Solution:
-            nonlocal begun
-            if begun and settings.expired:
-                raise NoSolution(Status.USER_LIMIT)
-            begun = True
-            set_value(value)
-            try:
-                verdict = router.solve(start, finish=False)
-            except cp.SolverError as error:  # one value must not cost all the others
-                if isinstance(error, ValueError):
-                    raise
-                raise NoSolution(Status.SOLVER_ERROR, str(error)) from error
-            points[value] = verdict.solution.point
-            return replace(verdict.solution, value=statement.sign * verdict.inspection.whole_value)
-
-        variable = _reported(statement, variable)
-        name = parameter.name() if parameter.name() != f"param{parameter.id}" else "parameter"
-        view, blank = _viewer(statement, variable)
-        family = ParametricProblem(
-            solve_at, view, blank, name, statement.sign, settings.verbose, True
-        )
-        start = writeback.starting_point(statement, settings.warm_start)
-        if values is None and grids.is_in_constraints(statement, parameter):
-            values = grids.limit_values(statement, parameter, lambda v: solve_at(v, None), settings)
-        if values is not None:
-            found = family.trace(values, start)
-        elif parameter.is_nonpos() or grids.is_divisor(statement, parameter):
-            raise InputError("Pass `values` for a Parameter that is a divisor, or is negative.")
-        else:
-            found = family.explore(partial(grids.weight_scale, statement, set_value), start)
-        kept = [points.get(value) for value in found.values]
-        return replace(found, _source=Source.of(problem, parameter, variable, kept, options))
-    finally:
-        parameter.save_value(original)
 
 
-def _reported(statement: Statement, variable: cp.Variable | None) -> cp.Variable:
-    variables = statement.space.variables
-    if variable is not None:
-        variables = [own for own in variables if own is variable]
-    elif len(variables) > 1:
-        variables = [v for v in variables if any(s.argument is v for s, _ in statement.sets)]
-    if len(variables) != 1:
+def _as_grid(values: Data, parameter: cp.Parameter) -> Array:
+    """The Parameter is set to both ends, so that CVXPY checks them against its sign."""
+    grid = np.atleast_1d(as_array("values", values, (0, 1)))
+    for end in (grid.min(), grid.max()):
+        parameter.value = np.full(parameter.shape, end)
+    return grid
+
+
+def _reported_variable(statement: Statement, requested: cp.Variable | None) -> cp.Variable:
+    """The one requested, the only one, or the only one on a set."""
+    candidates = statement.space.variables
+    if requested is not None:
+        candidates = [variable for variable in candidates if variable is requested]
+    elif len(candidates) > 1:
+        candidates = [variable for variable in candidates if _is_on_set(statement, variable)]
+    if len(candidates) != 1:
         raise InputError("Say which of the problem's variables to report, with `variable=`.")
-    return variables[0]
+    return candidates[0]
 
 
-def _viewer(statement: Statement, variable: cp.Variable) -> tuple[Callable[[Array], View], View]:
-    is_matrix = variable.id in statement.hermitian
+def _is_on_set(statement: Statement, variable: cp.Variable) -> bool:
+    return any(convex_set.argument is variable for convex_set, _ in statement.sets)
 
-    def view(point: Array) -> View:
-        value = statement.space.unpack(point)[variable.id]
-        if not is_matrix:
-            return View(value, value.ravel())
-        return View(value, SpectraplexDomain(len(value), value.trace().real).spectrum(value))
 
-    length = variable.shape[0] if is_matrix else variable.size
-    return view, View(np.full(variable.shape, np.nan), np.full(length, np.nan))
+def _name(parameter: cp.Parameter) -> str:
+    has_default_name = parameter.name() == f"param{parameter.id}"
+    return "parameter" if has_default_name else parameter.name()
+
+
+def _view(statement: Statement, variable: cp.Variable, point: Array) -> View:
+    value = statement.space.unpack(point)[variable.id]
+    if variable.id not in statement.hermitian:
+        return View(value, value.ravel())
+    return View(value, SpectraplexDomain(len(value), value.trace().real).spectrum(value))
+
+
+def _blank_view(statement: Statement, variable: cp.Variable) -> View:
+    n_weights = variable.shape[0] if variable.id in statement.hermitian else variable.size
+    return View(np.full(variable.shape, np.nan), np.full(n_weights, np.nan))

@@ -1,27 +1,25 @@
-"""`select` and `cross_validate`."""
+"""`select` and `cross_validate`. Their work is in `selecting/`, which is slow to import."""
 
-from collections.abc import Callable
-from typing import Any
+from numpy.typing import ArrayLike
 
-from cvxsimplex.api.path import path as trace
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.api.path import path as trace_path
+from cvxsimplex.api.types import Build, RowSplits, Scoring, Splitter
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.inputs.labels import column_labels, columns_like, rows_like
 from cvxsimplex.inputs.numbers import as_number
+from cvxsimplex.inputs.types import Data
 from cvxsimplex.results.path import Path
 from cvxsimplex.results.result import Selection
-
-Build = Callable[[Array, Array], tuple[Any, Any]]
 
 
 def select(
     path: Path,
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Data,
     *,
     sigma: float | None = None,
-    holdout: tuple[Any, Any] | None = None,
-    scoring: Callable[[Array, Array], float] | None = None,
+    holdout: tuple[Data, Data] | None = None,
+    scoring: Scoring | None = None,
     refit: bool = True,
 ) -> Selection:
     """Choose from a path for the regression y ≈ Xβ, by RIC or on hold-out data.
@@ -44,33 +42,35 @@ def select(
             such as scikit-learn's ``mean_absolute_error``. Lower is better.
         refit: Whether to score on hold-out data, and return, the refit.
     """
-    from cvxsimplex.api.selecting.data import clean  # importing Numba takes a while
-    from cvxsimplex.api.selecting.judge import Judge
+    from cvxsimplex.api.selecting.data import as_sample  # importing Numba takes a while
+    from cvxsimplex.api.selecting.selector import Selector
 
-    judge = Judge(path, *clean(X, y))
-    if holdout is None:
-        if scoring is not None:
-            raise InputError("scoring needs rows to score; pass holdout, or use cross_validate.")
-        sigma = None if sigma is None else as_number("sigma", sigma, zero_ok=True)
-        scores, sigma = judge.by_criterion(sigma)
-        return judge.choice(scores, refit, sigma)
-    held_X, held_y = holdout
-    held = clean(columns_like(column_labels(X), "holdout", held_X), held_y)
-    return judge.choice(judge.held_out(*held, _checked(scoring), refit), refit)
+    selector = Selector(path, as_sample(X, y))
+    if holdout is not None:
+        held_X, held_y = holdout
+        held_out = as_sample(columns_like(column_labels(X), "holdout", held_X), held_y)
+        _require_callable(scoring)
+        return selector.choose(selector.held_out_scores(held_out, scoring, refit), refit)
+    if scoring is not None:
+        raise InputError("scoring needs rows to score; pass holdout, or use cross_validate.")
+    if sigma is not None:
+        sigma = as_number("sigma", sigma, zero_ok=True)
+    scores, sigma = selector.criterion(sigma)
+    return selector.choose(scores, refit, sigma)
 
 
 def cross_validate(
     build: Build,
-    X: Any,
-    y: Any,
-    values: Any = None,
+    X: Data,
+    y: Data,
+    values: Data | None = None,
     *,
-    cv: Any = 5,
-    groups: Any = None,
-    scoring: Callable[[Array, Array], float] | None = None,
+    cv: int | Splitter | RowSplits = 5,
+    groups: ArrayLike | None = None,
+    scoring: Scoring | None = None,
     refit: bool = True,
     n_jobs: int | None = 1,
-    **options: Any,
+    **options: object,
 ) -> Selection:
     """Choose a Parameter's value by your own loss on held-out folds.
 
@@ -88,21 +88,24 @@ def cross_validate(
         n_jobs: joblib workers for the folds. It does not change the answer.
         options: As for `solve`.
     """
-    from cvxsimplex.api.selecting.data import clean
-    from cvxsimplex.api.selecting.folds import Fold, Outline
-    from cvxsimplex.api.selecting.judge import Judge
+    from cvxsimplex.api.selecting.data import as_sample  # importing Numba takes a while
+    from cvxsimplex.api.selecting.folds import FoldScorer, Outline
+    from cvxsimplex.api.selecting.selector import Selector
     from cvxsimplex.statistics.cross_validation import held_out_scores, mean_over_folds, splits_of
 
     groups = rows_like(X, "groups", groups)
-    X, y = clean(X, y)
-    splits = splits_of(cv, y, groups)
-    whole = Judge(trace(*build(X, y), values, **options), X, y)
-    outline = Outline(whole.path._source, whole.typical_value)
-    fold = Fold(build, X, y, whole.path.values, outline, _checked(scoring), refit, options)
-    return whole.choice(held_out_scores(fold.scores, splits, n_jobs, mean_over_folds), refit)
+    sample = as_sample(X, y)
+    splits = splits_of(cv, sample.y, groups)
+    problem, parameter = build(sample.X, sample.y)
+    path = trace_path(problem, parameter, values, **options)
+    selector = Selector(path, sample)
+    outline = Outline(selector.traced)
+    _require_callable(scoring)
+    scorer = FoldScorer(build, sample, path.values, outline, scoring, refit, options)
+    scores = held_out_scores(scorer.scores, splits, n_jobs, mean_over_folds)
+    return selector.choose(scores, refit)
 
 
-def _checked(scoring: Any) -> Any:
+def _require_callable(scoring: object) -> None:
     if scoring is not None and not callable(scoring):
         raise InputError("scoring must be a function of y and its predictions; lower is better.")
-    return scoring

@@ -1,35 +1,41 @@
 """The declarative entry point."""
 
 import time
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from cvxsimplex.api.types import Keywords, SolverObject
 from cvxsimplex.check.verdict import Verdict
 from cvxsimplex.conic.solvers import name_of
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import LimitWarning, NoSolution, warn
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.solution import Duals, Multipliers
 from cvxsimplex.core.status import Status
 from cvxsimplex.inputs.options import read_options
 from cvxsimplex.model import writeback
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.results.result import Result
+from cvxsimplex.routes.base import Route
 from cvxsimplex.routes.router import Router
 
-_ULPS = 2
-_IDLE = 1e-8  # of the objective's scale: the accuracy of a convex step
+_CONSTANT_ROUNDING = 2  # units in the last place of the objective's constant
+_NEGLIGIBLE_RISE = 1e-8  # of the objective's scale: the accuracy of a convex step
 _MESSAGES = {
     Status.USER_LIMIT: (
         "The best feasible point so far is kept; raise max_iter or time_limit to go on."
     ),
     Status.INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
 }
+_STATUSES_WITH_WARNING = (Status.USER_LIMIT, Status.INACCURATE, Status.NOT_FOUND, Status.DIVERGED)
+_STATUSES_WITH_CERTIFICATE = (Status.INFEASIBLE, Status.UNBOUNDED)
 
 
 def solve(
     problem: cp.Problem,
     *,
-    solver: Any = None,
+    solver: str | SolverObject | None = None,
     tol: float = 1e-7,
     max_iter: int = 1000,
     time_limit: float | None = None,
@@ -38,7 +44,7 @@ def solve(
     seed: int = 0,
     n_jobs: int | None = 1,
     verbose: bool = False,
-    **solver_options: Any,
+    **solver_options: object,
 ) -> Result:
     """Solve a CVXPY problem whose objective is a sum of convex and concave terms.
 
@@ -64,7 +70,8 @@ def solve(
         solver_options: As in CVXPY, any other keyword goes to the solver, which must be named.
     """
     began = time.perf_counter()
-    settings = read_options(
+    other_keywords: Keywords = solver_options
+    options = read_options(
         solver,
         tol=tol,
         max_iter=max_iter,
@@ -74,87 +81,113 @@ def solve(
         seed=seed,
         n_jobs=n_jobs,
         verbose=verbose,
-        **solver_options,
+        **other_keywords,
     )
     statement = Statement(problem)
-    if solver_options.get("enforce_dpp") and (
-        solver_options.get("ignore_dpp") or problem.is_dcp() and not problem.is_dpp()
-    ):
-        raise cp.DPPError("With enforce_dpp, the problem must be DPP and ignore_dpp must be off.")
-    router = Router(statement, settings)
-    start = writeback.starting_point(statement, settings.warm_start)
-
-    def write(status: str, value: float, point: Any, duals: Any, iterations: int) -> None:
-        solver = name_of(router.route.solver)
-        stats = {
-            "solve_time": time.perf_counter() - began,
-            "num_iters": iterations,
-            "solver_specific_stats": {"solver": solver, "route": router.route.description},
-        }
-        writeback.write(statement, status, value, point, duals, stats)
-
-    try:
-        verdict = router.solve(start)
-    except NoSolution as failure:
-        value = statement.sign * failure.value
-        certificate = (
-            failure.certificate if failure.status in (Status.INFEASIBLE, Status.UNBOUNDED) else None
-        )
-        write(str(failure.status), value, None, certificate, 0)
-        route = router.route.description
-        result = Result(value, str(failure.status), False, None, route, [], failure.message)
-    else:
-        result, solution = _result(statement, verdict, router.route.description), verdict.solution
-        write(
-            result.status,
-            np.float64(result.value),
-            solution.point,
-            solution.duals,
-            result.iterations,
-        )
-    if result.status == Status.USER_LIMIT or result.status.endswith("inaccurate"):
+    if other_keywords.get("enforce_dpp"):
+        _require_dpp(problem, is_ignored=bool(other_keywords.get("ignore_dpp")))
+    result = _solve_and_write_back(statement, options, began)
+    if result.status in _STATUSES_WITH_WARNING:
         warn(f"The status is {result.status}. {result.message}", LimitWarning)
-    if settings.verbose:
+    if options.verbose:
         print(result)
     return result
 
 
-def _result(statement: Statement, verdict: Verdict, route: str) -> Result:
-    """The verdict with the objective's own sign and constant."""
-    solution, sign = verdict.solution, statement.sign
-    value, offset = verdict.inspection.whole_value, verdict.inspection.constant
+def _require_dpp(problem: cp.Problem, is_ignored: bool) -> None:
+    """DPP is a rule for convex problems, so any other passes."""
+    if is_ignored or (problem.is_dcp() and not problem.is_dpp()):
+        raise cp.DPPError("With enforce_dpp, the problem must be DPP and ignore_dpp must be off.")
+
+
+def _solve_and_write_back(statement: Statement, options: Options, began: float) -> Result:
+    router = Router(statement, options)
+    start = writeback.starting_point(statement, options.warm_start)
+    point: Array | None = None
+    try:
+        verdict = router.solve(start)
+    except NoSolution as failure:
+        result = _result_of_failure(statement, failure, router.route)
+        value = result.value
+        duals = _certificate(failure)
+    else:
+        result = _result_of_verdict(statement, verdict, router.route)
+        value = np.float64(result.value)  # the type that CVXPY gives a solved problem's value
+        point = verdict.solution.point
+        duals = verdict.solution.duals
+    stats = {
+        "solve_time": time.perf_counter() - began,
+        "num_iters": result.iterations,
+        "solver_specific_stats": {"solver": name_of(router.route.solver), "route": result.route},
+    }
+    writeback.write(statement, result.status, value, point, duals, stats)
+    return result
+
+
+def _certificate(failure: NoSolution) -> Duals | None:
+    if failure.status not in _STATUSES_WITH_CERTIFICATE:
+        return None
+    assert not isinstance(failure.certificate, Multipliers), "a route gives the statement's duals"
+    return failure.certificate
+
+
+def _result_of_failure(statement: Statement, failure: NoSolution, route: Route) -> Result:
+    return Result(
+        value=statement.sign * failure.value,
+        status=str(failure.status),
+        certified=False,
+        bound=None,
+        route=route.description,
+        history=[],
+        message=failure.message,
+    )
+
+
+def _result_of_verdict(statement: Statement, verdict: Verdict, route: Route) -> Result:
+    """The verdict, with the sign and the constant of the user's objective."""
+    solution = verdict.solution
+    sign = statement.sign
+    value = verdict.inspection.whole_value
+    constant = verdict.inspection.constant
     bound = None
     if solution.has_bound:
         # Adding the constant rounds the value, and must not round the bound past the optimum.
-        bound = value - sign * (
-            solution.value - solution.lower_bound + _ULPS * np.spacing(abs(offset))
-        )
+        rounding = _CONSTANT_ROUNDING * np.spacing(abs(constant))
+        bound = float(value - sign * (solution.gap + rounding))
     message = _MESSAGES.get(solution.status, "")
     if solution.doubt:
         message = f"No route's answer passed the check; of the best one, {solution.doubt}."
+    earlier_values = [float(sign * earlier + constant) for earlier in _earlier_values(verdict)]
     return Result(
         value=value,
         status=str(solution.status),
         certified=bool(verdict.certified),
-        bound=None if bound is None else float(bound),
-        route=route,
-        history=[*(float(sign * earlier + offset) for earlier in _earlier_steps(verdict)), value],
+        bound=bound,
+        route=route.description,
+        history=[*earlier_values, value],
         message=message,
         factors=solution.factors,
     )
 
 
-def _earlier_steps(verdict: Verdict) -> list[float]:
-    """The history before its last entry. A step that gained only rounding counts with the next."""
-    kept = [verdict.solution.value]
+def _earlier_values(verdict: Verdict) -> list[float]:
+    """The history before its last entry. A step that rose by mere rounding joins the next."""
+    latest_first = []
+    following = verdict.solution.value
     for value in reversed(verdict.solution.history[:-1]):
-        if value >= kept[-1] or not verdict.inspection.is_negligible(value - kept[-1], _IDLE):
-            kept.append(value)
-    return kept[:0:-1]
+        rise = following - value
+        if value >= following or not verdict.inspection.is_negligible(rise, _NEGLIGIBLE_RISE):
+            latest_first.append(value)
+            following = value
+    return latest_first[::-1]
 
 
-def _cccp(problem: cp.Problem, solver: Any = None, **options: Any) -> Any:
-    solve(problem, solver=solver, **options)
+def _cccp(
+    problem: cp.Problem, solver: str | SolverObject | None = None, **options: object
+) -> float:
+    """What ``problem.solve(method="cccp")`` calls."""
+    keywords: Keywords = options
+    solve(problem, solver=solver, **keywords)
     return problem.value
 
 

@@ -2,50 +2,71 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
-import numpy as np
 
+from cvxsimplex.api.parameters import set_value
+from cvxsimplex.api.types import Keywords
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.expressions import internals as cx
+from cvxsimplex.results.path import Path
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """`points` holds all the variables at each value of the path, or None without a solution."""
+    """What a `Path` keeps, so that `select` can refit it.
+
+    Attributes:
+        variable: The one that the path reports.
+        points: All the variables at each value of the path, or None without a solution.
+        options: The keywords that the path was solved with.
+        parameter_values: Each Parameter's value when the path was traced.
+    """
 
     problem: cp.Problem
     parameter: cp.Parameter
     variable: cp.Variable
     points: list[Array | None]
-    options: dict[str, Any]
-    settings: list[Any]  # each Parameter's value when the path was traced
-
-    @classmethod
-    def of(
-        cls,
-        problem: cp.Problem,
-        parameter: cp.Parameter,
-        variable: cp.Variable,
-        points: list[Array | None],
-        options: dict[str, Any],
-    ) -> Self:
-        bare = cp.Problem(problem.objective, problem.constraints)  # without its solvers' caches
-        settings = [cx.stored_value(own) for own in problem.parameters()]
-        return cls(bare, parameter, variable, points, options, settings)
+    options: Keywords
+    parameter_values: list[object]
 
     @contextmanager
     def at(self, value: float) -> Iterator[None]:
         """Give the Parameters the values that they had at one place of the path."""
-        parameters = self.problem.parameters()
-        present = [cx.stored_value(own) for own in parameters]
+        present_values = _parameter_values(self.problem)
         try:
-            for parameter, setting in zip(parameters, self.settings):
-                cx.store_value(parameter, setting)
-            self.parameter.save_value(np.full(self.parameter.shape, value)[()])
+            _store_parameter_values(self.problem, self.parameter_values)
+            set_value(self.parameter, value)
             yield
         finally:
-            for parameter, setting in zip(parameters, present):
-                cx.store_value(parameter, setting)
+            _store_parameter_values(self.problem, present_values)
+
+
+def with_source(
+    path: Path,
+    problem: cp.Problem,
+    parameter: cp.Parameter,
+    variable: cp.Variable,
+    points: list[Array | None],
+    options: Keywords,
+) -> Path:
+    without_caches = cp.Problem(problem.objective, problem.constraints)
+    values = _parameter_values(problem)
+    return replace(
+        path, _source=Source(without_caches, parameter, variable, points, options, values)
+    )
+
+
+def source_of(path: Path) -> Source | None:
+    """None for the path of an estimator."""
+    return path._source if isinstance(path._source, Source) else None
+
+
+def _parameter_values(problem: cp.Problem) -> list[object]:
+    return [cx.stored_value(parameter) for parameter in problem.parameters()]
+
+
+def _store_parameter_values(problem: cp.Problem, values: list[object]) -> None:
+    for parameter, value in zip(problem.parameters(), values):
+        cx.store_value(parameter, value)

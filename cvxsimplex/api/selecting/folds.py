@@ -1,17 +1,19 @@
 """The loss of the user's problem, built on held-out rows, at solutions from the other rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api.path import path as trace
-from cvxsimplex.api.selecting.judge import Judge, Scoring
-from cvxsimplex.api.selecting.refit import Values
-from cvxsimplex.api.selecting.terms import Unpenalised, fingerprint, total
-from cvxsimplex.api.source import Source
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.api.parameters import set_value
+from cvxsimplex.api.path import path as trace_path
+from cvxsimplex.api.selecting.data import Sample
+from cvxsimplex.api.selecting.fingerprints import fingerprint
+from cvxsimplex.api.selecting.selector import Selector
+from cvxsimplex.api.selecting.terms import sum_of_terms, unpenalised
+from cvxsimplex.api.selecting.traced import Fit, TracedProblem, score_each
+from cvxsimplex.api.types import Build, Keywords, Scoring
+from cvxsimplex.core.arrays import Array, Indices
 from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.expressions.terms import Summand
 from cvxsimplex.expressions.trees import rebuilt
@@ -22,83 +24,106 @@ from cvxsimplex.routes.router import Router
 
 
 class Outline:
-    """What the problem on all the rows looks like. Whatever differs on fewer rows is data."""
+    """What the problem on all the rows looks like. Whatever differs on fewer rows is data.
 
-    def __init__(self, source: Source, value: float) -> None:
-        with source.at(value):
-            terms = Unpenalised(source.problem, source.parameter, source.variable).terms
-            self._fingerprints = set(map(fingerprint, terms))
-            variables = Statement(source.problem).space.variables
-        self.value, self.shapes = value, [own.shape for own in variables]
-        self.place = [own.id for own in variables].index(source.variable.id)
+    Attributes:
+        typical_value: The Parameter's value at which terms are compared.
+        shapes: Those of the variables, in their order.
+        x_place: The place in that order of the variable that the path reports.
+    """
+
+    def __init__(self, traced: TracedProblem) -> None:
+        variables = traced.statement.space.variables
+        self.typical_value = traced.typical_value
+        self.shapes = [variable.shape for variable in variables]
+        self.x_place = [variable.id for variable in variables].index(traced.source.variable.id)
+        self._fingerprints = set(map(fingerprint, traced.unpenalised_terms))
 
     def is_loss(self, term: Summand) -> bool:
+        """Whether a term of the problem on some of the rows changes with those rows."""
         return fingerprint(term) not in self._fingerprints
 
 
 class HeldOutLoss:
-    """Variables with one entry for each row, such as slacks, are minimised over anew."""
+    """The loss of the test problem, as a function of a fit of the training problem.
 
-    def __init__(self, outline: Outline, trained: Source, test: tuple[Any, Any]) -> None:
-        problem, parameter = test
-        parameter.save_value(np.full(parameter.shape, outline.value)[()])
-        with trained.at(outline.value):
-            theirs = Statement(trained.problem).space.variables
-        ours = Statement(problem).space.variables
-        if not len(ours) == len(theirs) == len(outline.shapes):
-            raise InputError("build must give the same variables for any rows.")
-        pairs = zip(ours, theirs, outline.shapes)
-        self._shared = {own.id: its.id for own, its, shape in pairs if own.shape == shape}
-        kept = Unpenalised(problem, parameter, ours[outline.place])
-        self.terms = list(filter(outline.is_loss, kept.terms))
-        self._loss = total(self.terms)
-        self._defining = [own for own in kept.constraints if self._has_own_variables(own)]
-        self._options = trained.options
+    The two share the variables whose shape does not change with the rows. Those with one entry for
+    each row, such as slacks, are minimised over anew.
+    """
 
-    def _has_own_variables(self, root: Any) -> bool:
+    def __init__(
+        self, outline: Outline, trained: TracedProblem, problem: cp.Problem, parameter: cp.Parameter
+    ) -> None:
+        set_value(parameter, outline.typical_value)
+        statement = Statement(problem)
+        variables = statement.space.variables
+        self._training_ids = _shared_ids(outline, variables, trained.statement.space.variables)
+        test = unpenalised(statement, parameter, variables[outline.x_place])
+        terms = list(filter(outline.is_loss, test.terms))
+        self.has_terms = bool(terms)
+        self._loss = sum_of_terms(terms)
+        self._row_constraints = list(filter(self._has_row_variables, test.constraints))
+        self._options = trained.source.options
+
+    def __call__(self, fit: Fit) -> float:
+        shared = {test_id: fit[training_id] for test_id, training_id in self._training_ids.items()}
+        if self._has_row_variables(self._loss):
+            return self._minimum_over_row_variables(shared)
+        return float(Evaluator(shared)(self._loss))
+
+    def _has_row_variables(self, root: cp.Expression | cp.Constraint) -> bool:
         root = getattr(root, "argument", root)  # a set's slack is no variable of the user's
-        return any(own.id not in self._shared for own in root.variables())
+        return any(variable.id not in self._training_ids for variable in root.variables())
 
-    def __call__(self, fit: Values) -> float:
-        values = {own: fit[its] for own, its in self._shared.items()}
-        if not self._has_own_variables(self._loss):
-            return float(Evaluator(values)(self._loss))
+    def _minimum_over_row_variables(self, shared: Fit) -> float:
+        def fixed(node: cp.Expression | cp.Constraint) -> cp.Expression | cp.Constraint:
+            is_shared = isinstance(node, cp.Variable) and node.id in shared
+            return cp.Constant(shared[node.id]) if is_shared else rebuilt(node, fixed)
 
-        def fixed(node: Any) -> Any:
-            is_shared = isinstance(node, cp.Variable) and node.id in values
-            return cp.Constant(values[node.id]) if is_shared else rebuilt(node, fixed)
-
-        rest = cp.Problem(cp.Minimize(fixed(self._loss)), list(map(fixed, self._defining)))
+        objective = cp.Minimize(fixed(self._loss))
+        problem = cp.Problem(objective, list(map(fixed, self._row_constraints)))
         try:
-            router = Router(Statement(rest), read_options(**self._options))
+            router = Router(Statement(problem), read_options(**self._options))
             return router.solve(None, finish=False).inspection.whole_value
         except NoSolution:
             return np.inf
 
-    def of_each(self, fits: list[Values | None]) -> Array:
-        return np.array([np.inf if fit is None else self(fit) for fit in fits])
+
+def _shared_ids(
+    outline: Outline, test_variables: list[cp.Variable], training_variables: list[cp.Variable]
+) -> dict[int, int]:
+    """From the id of each shared variable in the test problem to its id in the training problem."""
+    if not len(test_variables) == len(training_variables) == len(outline.shapes):
+        raise InputError("build must give the same variables for any rows.")
+    return {
+        test.id: training.id
+        for test, training, shape in zip(test_variables, training_variables, outline.shapes)
+        if test.shape == shape
+    }
 
 
 @dataclass(frozen=True)
-class Fold:
+class FoldScorer:
     """All that a worker needs to score one split."""
 
-    build: Any
-    X: Any
-    y: Array
+    build: Build
+    sample: Sample
     values: Array
     outline: Outline
     scoring: Scoring | None
     refit: bool
-    options: dict[str, Any]
+    options: Keywords
 
-    def scores(self, split: tuple[Array, Array]) -> Array:
-        train, test = ((self.X[rows], self.y[rows]) for rows in split)
-        problem, parameter = self.build(*train)
-        judge = Judge(trace(problem, parameter, self.values, **self.options), *train)
-        if self.scoring is None and not judge.can_score_new_rows:
-            fits = judge.fits(self.refit)
-            loss = HeldOutLoss(self.outline, judge.path._source, self.build(*test))
-            if loss.terms:
-                return loss.of_each(fits)
-        return judge.held_out(*test, self.scoring, self.refit)
+    def scores(self, split: tuple[Indices, Indices]) -> Array:
+        training_rows, test_rows = split
+        training = self.sample.rows(training_rows)
+        test = self.sample.rows(test_rows)
+        problem, parameter = self.build(training.X, training.y)
+        selector = Selector(trace_path(problem, parameter, self.values, **self.options), training)
+        if self.scoring is None and not selector.can_score_new_rows:
+            fits = selector.fits(self.refit)
+            test_problem, test_parameter = self.build(test.X, test.y)
+            loss = HeldOutLoss(self.outline, selector.traced, test_problem, test_parameter)
+            if loss.has_terms:
+                return score_each(loss, fits)
+        return selector.held_out_scores(test, self.scoring, self.refit)

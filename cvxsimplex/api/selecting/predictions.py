@@ -1,171 +1,144 @@
 """How the user's objective depends on the predictions Xβ."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api.selecting.refit import Values
-from cvxsimplex.api.selecting.terms import total
-from cvxsimplex.core.arrays import Array, Matrix
+from cvxsimplex.api.selecting.data import Sample
+from cvxsimplex.api.selecting.prediction_nodes import EXACT, NodeFinder, PredictionNode
+from cvxsimplex.api.selecting.terms import sum_of_terms
+from cvxsimplex.api.selecting.traced import Fit
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.terms import Squares, Summand
 from cvxsimplex.expressions.trees import nodes
 from cvxsimplex.expressions.values import Evaluator
 
-_EXACT = 1e-9  # of a vector's length: what is left when others explain it exactly
-_PROBES = 32  # random directions, for the trace of a loss's Hessian
-_MOST_ROWS = 256  # whose slopes are measured, for the length of a loss's gradient
-
-
-@dataclass(frozen=True, eq=False)
-class _Row:
-    """A node with one entry for each row: slope · Xβ + of_y · y + a level + any rest."""
-
-    node: cp.Expression
-    slope: float
-    of_y: float | None  # None if there is a rest
-
 
 class Predictions:
-    """The terms of an objective that are functions of Xβ, as a loss on any rows."""
+    """The terms of an objective that are functions of Xβ, as a loss on any rows.
 
-    def __init__(self, terms: list[Summand], x: cp.Variable, X: Matrix, y: Array) -> None:
-        self._x, self._X, self._y = x, X, y
-        rng = np.random.default_rng(0)
-        variables = {own.id: own for term in terms for own in term.atom.variables()} | {x.id: x}
-        self._anywhere = {key: rng.random(own.shape) for key, own in variables.items()}
-        found = [(term, list(self._rows_in(term.atom))) for term in terms]
-        self._terms = [term for term, rows in found if rows]
-        self._rows = [row for _, rows in found for row in rows]
-        self._loss = total(self._terms)
+    Attributes:
+        has_other_variables: Whether the objective has any besides β, such as an intercept.
+    """
+
+    def __init__(self, terms: list[Summand], x: cp.Variable, sample: Sample) -> None:
+        variables = {variable.id: variable for term in terms for variable in term.atom.variables()}
+        variables[x.id] = x
+        finder = NodeFinder(list(variables.values()), x, sample)
+        self._terms: list[Summand] = []
+        self._nodes: list[PredictionNode] = []
+        for term in terms:
+            if nodes_of_term := list(finder.find(term.atom)):
+                self._terms.append(term)
+                self._nodes += nodes_of_term
+        self._loss = sum_of_terms(self._terms)
+        self._x = x
+        self._sample = sample
         self.has_other_variables = len(variables) > 1
-
-    def _rows_in(self, expr: cp.Expression) -> Iterator[_Row]:
-        if expr.size == self._y.size and is_linear(expr) and (row := self._read(expr)):
-            yield row
-        elif not expr.is_constant():
-            for arg in expr.args:
-                yield from self._rows_in(arg)
-
-    def _read(self, node: cp.Expression) -> _Row | None:
-        x, y = self._x, self._y
-        at_zero = Evaluator(self._anywhere | {x.id: np.zeros(x.shape)})(node).ravel()
-        change = Evaluator(self._anywhere)(node).ravel() - at_zero
-        slope = _combination(change, [self._X @ self._anywhere[x.id].ravel(), np.ones(y.size)])
-        if slope is None or node.is_complex() or np.ptp(change) <= _EXACT * np.abs(change).max():
-            return None
-        rest = _combination(at_zero, [y, np.ones(y.size)])
-        return _Row(node, slope[0], None if rest is None else rest[0])
 
     @property
     def are_known(self) -> bool:
-        return bool(self._rows)
+        """Whether any term holds Xβ."""
+        return bool(self._nodes)
 
     @property
     def extend_to_new_rows(self) -> bool:
         """Whether predictions are Xβ plus an intercept, and no more."""
-        return self.are_known and all(row.of_y is not None for row in self._rows)
-
-    @property
-    def is_least_squares(self) -> bool:
-        """Whether the loss is a multiple of ‖Xβ + intercept − y‖²."""
-        term, row = self._terms[0], self._rows[0]
-        if len(self._terms) > 1 or not isinstance(term, Squares) or row.of_y is None:
-            return False
-        return row.node is term.argument and self.has_residuals and term.weights.size == 1
-
-    def residuals(self, values: Values) -> Array:
-        """Predictions less y, where the loss is written in those."""
-        return Evaluator(values)(self._rows[0].node).ravel() / self._rows[0].slope
-
-    def on(self, values: Values, X: Matrix) -> Array:
-        """Xβ plus the intercept."""
-        fitted = X @ values[self._x.id].ravel()
-        if not self.extend_to_new_rows:
-            return fitted
-        return fitted + self._intercept(self._rows[0], values) / self._rows[0].slope
-
-    def _intercept(self, row: _Row, values: Values) -> float:
-        """Its level, which depends on β too where the problem has centred X."""
-        fitted = row.slope * (self._X @ values[self._x.id].ravel()) + row.of_y * self._y
-        return float(np.mean(Evaluator(values)(row.node).ravel() - fitted))
-
-    def has_level(self, values: Values) -> bool:
-        if self.has_other_variables or not self.extend_to_new_rows:
-            return True
-        row = self._rows[0]
-        return abs(self._intercept(row, values) / row.slope) > _EXACT * np.abs(self._y).max()
-
-    @property
-    def has_residuals(self) -> bool:
-        """Whether the loss is written in predictions less y."""
-        row = self._rows[0]
-        return row.of_y is None or bool(np.isclose(row.of_y / row.slope, -1))
+        return self.are_known and all(node.y_scale is not None for node in self._nodes)
 
     @property
     def loss_extends_to_new_rows(self) -> bool:
         """Whether it treats all rows alike; row weights, say, have no value for new ones."""
-        inside = {id(node) for row in self._rows for node in nodes(row.node)}
-        outside = (n for term in self._terms for n in nodes(term.atom) if id(n) not in inside)
-        has_data = any(not node.args and node.size > 1 for node in outside)
-        is_uniform = all(np.ptp(term.weights) == 0 for term in self._terms)
-        return self.extend_to_new_rows and is_uniform and not has_data
+        has_equal_weights = all(np.ptp(term.weights) == 0 for term in self._terms)
+        return self.extend_to_new_rows and has_equal_weights and not self._has_other_arrays()
 
-    def loss_on(self, values: Values, X: Matrix, y: Array) -> float:
+    def _has_other_arrays(self) -> bool:
+        """Whether the loss holds an array outside the predictions."""
+        inside = {id(part) for node in self._nodes for part in nodes(node.expr)}
+        outside = (part for part in self._parts_of_loss() if id(part) not in inside)
+        return any(not part.args and part.size > 1 for part in outside)
+
+    def _parts_of_loss(self) -> list[cp.Expression]:
+        return [part for term in self._terms for part in nodes(term.atom)]
+
+    @property
+    def has_residuals(self) -> bool:
+        """Whether the loss is written in predictions less y."""
+        node = self._nodes[0]
+        return node.y_scale is None or bool(np.isclose(node.y_scale / node.scale, -1))
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the loss is a multiple of ‖Xβ + intercept − y‖²."""
+        term = self._terms[0]
+        node = self._nodes[0]
+        if len(self._terms) > 1 or not isinstance(term, Squares) or node.y_scale is None:
+            return False
+        return node.expr is term.argument and self.has_residuals and term.weights.size == 1
+
+    def has_intercept(self, fit: Fit) -> bool:
+        """True also where that cannot be ruled out."""
+        if self.has_other_variables or not self.extend_to_new_rows:
+            return True
+        return abs(self._intercept(fit)) > EXACT * np.abs(self._sample.y).max()
+
+    def residuals(self, fit: Fit) -> Array:
+        """Predictions less y, where the loss is written in those."""
+        node = self._nodes[0]
+        return Evaluator(fit)(node.expr).ravel() / node.scale
+
+    def predict(self, fit: Fit, sample: Sample) -> Array:
+        """Xβ plus the intercept."""
+        fitted = self._fitted(fit, sample)
+        return fitted + self._intercept(fit) if self.extend_to_new_rows else fitted
+
+    def loss(self, fit: Fit) -> float:
+        return float(Evaluator(fit)(self._loss))
+
+    def loss_around(self, fit: Fit) -> Callable[[Array], float]:
+        """The loss as a function of a shift of the predictions."""
+        at = Evaluator(fit)
+        entries = [at(node.expr) for node in self._nodes]
+
+        def shifted_loss(shift: Array) -> float:
+            shifted = [
+                (node.expr, values + node.scale * shift.reshape(values.shape))
+                for node, values in zip(self._nodes, entries)
+            ]
+            return float(Evaluator(fit, shifted)(self._loss))
+
+        return shifted_loss
+
+    def loss_on(self, fit: Fit, sample: Sample) -> float:
         """The loss on new rows, with sums scaled as if there were as many as in the fit."""
-        fitted = X @ values[self._x.id].ravel()
-        given = [
-            (row.node, row.slope * fitted + row.of_y * y + self._intercept(row, values))
-            for row in self._rows
+        fitted = self._fitted(fit, sample)
+        substitutes = [
+            (node.expr, node.without_constant(fitted, sample.y) + self._constant(node, fit))
+            for node in self._nodes
         ]
-        numbers = (n for term in self._terms for n in nodes(term.atom) if type(n) is cx.Promote)
-        at = Evaluator(values, [*given, *((n, Evaluator(values)(n.args[0])) for n in numbers)])
-        parts = (
-            term.weights[0]
-            * np.sum(at(term.argument) ** 2 if type(term) is Squares else at(term.atom))
-            for term in self._terms
-        )
-        return float(sum(parts)) * self._y.size / y.size
+        for part in self._parts_of_loss():
+            if type(part) is cx.Promote:  # it would repeat a number for the old count of rows
+                substitutes.append((part, Evaluator(fit)(part.args[0])))
+        at = Evaluator(fit, substitutes)
+        loss = sum(_value_on_any_rows(term, at) for term in self._terms)
+        return float(loss) * self._sample.y.size / sample.y.size
 
-    def loss(self, values: Values) -> float:
-        return float(Evaluator(values)(self._loss))
+    def _fitted(self, fit: Fit, sample: Sample) -> Array:
+        return sample.X @ fit[self._x.id].ravel()
 
-    def chance_gain(self, values: Values) -> float:
-        """What one useless column is expected to take off the loss: ‖∇L‖² / (2 tr ∇²L).
+    def _intercept(self, fit: Fit) -> float:
+        node = self._nodes[0]
+        return self._constant(node, fit) / node.scale
 
-        The derivatives are in the predictions. For a mean of squares this is σ² / n. The
-        curvature is smoothed over the residuals' own spread, as for a loss with kinks it must be.
-        """
-        at, n, rng = Evaluator(values), self._y.size, np.random.default_rng(0)
-        entries = [(row, at(row.node)) for row in self._rows]
-
-        def moved(shift: Array) -> float:
-            given = [(row.node, own + row.slope * shift.reshape(own.shape)) for row, own in entries]
-            return float(Evaluator(values, given)(self._loss))
-
-        residuals, here = self.residuals(values), self.loss(values)
-        width = np.median(np.abs(residuals - np.median(residuals))) or np.abs(residuals).mean()
-        shifts = width * rng.choice([-1.0, 1.0], (_PROBES, n))
-        if not np.isfinite(moved(shifts[0]) + moved(-shifts[0])):  # a logarithm, near its pole
-            shifts *= 0.1 * np.abs(residuals).min() / width
-        bend = np.mean([moved(own) + moved(-own) - 2 * here for own in shifts])
-        step = abs(shifts[0, 0])
-        if not bend > 0:
-            return 0.0
-        rows = rng.permutation(n)[:_MOST_ROWS]
-        nudges = (1e-3 * step * (np.arange(n) == row) for row in rows)
-        rises = [(moved(own) - moved(-own)) / 2e-3 for own in nudges]
-        return float(n * np.mean(np.square(rises)) / (2 * bend))
+    def _constant(self, node: PredictionNode, fit: Fit) -> float:
+        """That of one node. It depends on β too where the problem has centred X."""
+        varying = node.without_constant(self._fitted(fit, self._sample), self._sample.y)
+        return float(np.mean(Evaluator(fit)(node.expr).ravel() - varying))
 
 
-def _combination(vector: Array, columns: list[Array]) -> Any:
-    """The coefficients that give `vector` exactly, or None."""
-    matrix = np.column_stack(columns)
-    lengths = np.linalg.norm(matrix, axis=0).clip(1e-300)
-    found = np.linalg.lstsq(matrix / lengths, vector)[0] / lengths
-    is_exact = np.linalg.norm(matrix @ found - vector) <= _EXACT * np.linalg.norm(vector)
-    return found if is_exact else None
+def _value_on_any_rows(term: Summand, at: Evaluator) -> float:
+    """For a term whose weights are all equal."""
+    entries = at(term.argument) ** 2 if type(term) is Squares else at(term.atom)
+    return term.weights[0] * np.sum(entries)

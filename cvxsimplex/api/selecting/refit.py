@@ -1,117 +1,152 @@
-"""The user's own problem again, without its sparsity penalty, on each support of a path."""
+"""The user's problem again, without its sparsity penalty, on each support of a path."""
 
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api.selecting.terms import Unpenalised, holds, total
-from cvxsimplex.api.source import Source
+from cvxsimplex.api.parameters import depends_on
+from cvxsimplex.api.selecting.data import has_matrices
+from cvxsimplex.api.selecting.terms import Unpenalised, sum_of_terms
+from cvxsimplex.api.selecting.traced import Fit, Fits, TracedProblem
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import MaxSize
 from cvxsimplex.core.domains import SpectralDomain, SpectraplexDomain
 from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.quadratic import Quadratic
+from cvxsimplex.core.problem import Problem
+from cvxsimplex.core.quadratic import LeastSquares, Quadratic
 from cvxsimplex.inputs.options import read_options
 from cvxsimplex.language.size_sets import Rank
 from cvxsimplex.model.statement import Statement
-from cvxsimplex.results.path import Path
 from cvxsimplex.routes.native import NativeRoute, native_route
 from cvxsimplex.routes.router import Router
 from cvxsimplex.statistics.regression.problem import Regression
 from cvxsimplex.statistics.regression.trace import TraceRegression
 
-Values = dict[int, Array]  # by variable id
 
-
-def own_values(path: Path) -> list[Values | None]:
-    """All the variables at each place of the path."""
-    source: Source = path._source
-    with source.at(path.values[0]):
-        space = Statement(source.problem).space
-    return [None if point is None else space.unpack(point) for point in source.points]
-
-
-def refitted_values(path: Path) -> list[Values | None]:
-    """The same after the refit. Equal problems on equal supports are solved once."""
-    source: Source = path._source
-    fits, x = own_values(path), source.variable
-    groups: dict[Any, list[int]] = {}
-    for place in np.flatnonzero(path.sizes):
-        with source.at(path.values[place]):
-            kept = Unpenalised(source.problem, source.parameter, x)
-        if kept.is_changed:
-            roots = [*(own.atom for own in kept.terms), *kept.constraints]
-            moves = any(holds(root, source.parameter) for root in roots)
-            weights = b"".join(own.weights.tobytes() for own in kept.terms)
-            groups.setdefault((weights, path.values[place] if moves else None), []).append(place)
+def refits(traced: TracedProblem) -> Fits:
+    """The refit at each place. Equal problems on equal supports are solved once."""
+    source = traced.source
+    fits = traced.fits()
+    groups = _places_with_equal_problems(traced)
     options = read_options(**source.options)
-    for places in groups.values():
-        with source.at(path.values[places[0]]):
-            kept = Unpenalised(source.problem, source.parameter, x)
-            refit = _Refit(kept, x, options, is_matrix=path.spectra.shape[1] != x.size)
-            for place, fit in zip(places, refit.of([fits[place] or {} for place in places])):
-                fits[place] = fit
+    for group in groups:
+        starts = [fits[place] or {} for place in group.places]
+        with source.at(group.value):
+            refitter = _Refitter(group.problem, source.variable, options, has_matrices(traced.path))
+            for place, refit in zip(group.places, refitter.refit(starts)):
+                fits[place] = refit
     return fits
 
 
-class _Refit:
+@dataclass(frozen=True)
+class _Group:
+    """Places of a path that leave the same problem, and the Parameter's value at the first."""
+
+    problem: Unpenalised
+    value: float
+    places: list[int] = field(default_factory=list)
+
+
+def _places_with_equal_problems(traced: TracedProblem) -> list[_Group]:
+    """Places without a solution, or without a penalty, need no refit and are left out."""
+    groups: dict[Hashable, _Group] = {}
+    for place in np.flatnonzero(traced.path.sizes).tolist():
+        value = traced.path.values[place]
+        problem = traced.unpenalised_at(value)
+        if problem.had_penalty:
+            key = _problem_key(problem, traced.source.parameter, value)
+            groups.setdefault(key, _Group(problem, value)).places.append(place)
+    return list(groups.values())
+
+
+def _problem_key(problem: Unpenalised, parameter: cp.Parameter, value: float) -> Hashable:
+    """The terms' weights, and the value if it also enters an atom or a constraint."""
+    roots = [*(term.atom for term in problem.terms), *problem.constraints]
+    has_parameter = any(depends_on(root, parameter) for root in roots)
+    weights = b"".join(term.weights.tobytes() for term in problem.terms)
+    return weights, (value if has_parameter else None)
+
+
+class _Refitter:
+    """Solves one problem on the supports, or within the ranks, of several solutions."""
+
     def __init__(
-        self, kept: Unpenalised, x: cp.Variable, options: Options, is_matrix: bool
+        self, problem: Unpenalised, x: cp.Variable, options: Options, is_matrix: bool
     ) -> None:
-        self._objective, self._constraints = cp.Minimize(total(kept.terms)), kept.constraints
-        self._x, self._options, self._is_matrix = x, options, is_matrix
+        self._objective = cp.Minimize(sum_of_terms(problem.terms))
+        self._constraints = problem.constraints
+        self._x = x
+        self._options = options
+        self._is_matrix = is_matrix
 
-    def of(self, starts: list[Values]) -> list[Values]:
-        keys = [self._key(start[self._x.id]) for start in starts]
+    def refit(self, starts: list[Fit]) -> list[Fit]:
+        keys = [self._rank_or_support(start[self._x.id]) for start in starts]
         distinct = dict(zip(keys, starts))
-        if (plain := self._as_plain_quadratic()) is not None:
-            points = plain.refit([self._flat(start[self._x.id]) for start in distinct.values()])
-            fits = [{self._x.id: point.reshape(self._x.shape)} for point in points]
+        regression = self._as_regression()
+        if regression is None:
+            fits = [self._solve_from(start) for start in distinct.values()]
         else:
-            fits = list(map(self._solved, distinct.values()))
-        found = dict(zip(distinct, fits))
-        return [found[key] for key in keys]
+            fits = self._refit_together(regression, list(distinct.values()))
+        fit_of_key = dict(zip(distinct, fits))
+        return [fit_of_key[key] for key in keys]
 
-    def _flat(self, value: Array) -> Array:
-        return value if self._is_matrix else value.ravel()
+    def _rank_or_support(self, value: Array) -> Hashable:
+        return _rank(value) if self._is_matrix else np.flatnonzero(value).tobytes()
 
-    def _key(self, value: Array) -> Any:
-        """The rank, or the support."""
-        if self._is_matrix:
-            return SpectraplexDomain(len(value), value.trace().real).size(value)
-        return np.flatnonzero(value).tobytes()
+    def _as_regression(self) -> Regression | None:
+        """The problem, if it is a quadratic on the bare simplex or spectraplex."""
+        problem = self._lowered()
+        if problem is None:
+            return None
+        if not any(limit.min_weight for limit in problem.find_all(MaxSize)):
+            problem = problem.without(MaxSize)  # a refit is no larger than its start
+        if problem.penalties or problem.constraints:
+            return None
+        loss = problem.loss
+        if not isinstance(loss, Quadratic) or not isinstance(problem.domain, SpectralDomain):
+            return None
+        kind = TraceRegression if self._is_matrix else Regression
+        return kind(loss, problem.domain, _n_observations(loss))
 
-    def _as_plain_quadratic(self) -> Regression | None:
-        """A quadratic on the bare set is refitted on all supports in one compiled call."""
+    def _lowered(self) -> Problem | None:
         try:
             route = native_route(self._statement(), self._options, None)
-            model = route.lowering.problem() if isinstance(route, NativeRoute) else None
+            return route.lowering.problem() if isinstance(route, NativeRoute) else None
         except Declined:
             return None
-        if model is None or not isinstance(model.loss, Quadratic):
-            return None
-        model = (
-            model if any(c.min_weight for c in model.find_all(MaxSize)) else model.without(MaxSize)
-        )
-        if model.penalties or model.constraints or not isinstance(model.domain, SpectralDomain):
-            return None
-        rows = sum(getattr(term, "target", np.ones(1)).size for _, term in model.loss.terms)
-        kind = TraceRegression if self._is_matrix else Regression
-        return kind(model.loss, model.domain, max(rows, 1))
 
-    def _statement(self, *more: cp.Constraint) -> Statement:
-        return Statement(cp.Problem(self._objective, [*self._constraints, *more]))
+    def _refit_together(self, regression: Regression, starts: list[Fit]) -> list[Fit]:
+        """On the simplex, all supports take one compiled call."""
+        x = self._x
+        points = [start[x.id] if self._is_matrix else start[x.id].ravel() for start in starts]
+        return [{x.id: point.reshape(x.shape)} for point in regression.refit(points)]
 
-    def _solved(self, start: Values) -> Values:
-        x, value = self._x, start[self._x.id]
-        if self._is_matrix:
-            statement = self._statement(Rank(x, self._key(value)))
-        else:
-            statement = self._statement(cp.vec(x, order="C")[np.flatnonzero(value == 0)] == 0)
+    def _solve_from(self, start: Fit) -> Fit:
+        statement = self._statement(self._no_larger_than(start[self._x.id]))
         try:
-            point = Router(statement, self._options).solve(statement.space.pack(start), False)
+            router = Router(statement, self._options)
+            verdict = router.solve(statement.space.pack(start), finish=False)
         except NoSolution:  # the penalised solution is feasible, so only time can have run out
             return start
-        return start | statement.space.unpack(point.solution.point)
+        return start | statement.space.unpack(verdict.solution.point)
+
+    def _no_larger_than(self, value: Array) -> cp.Constraint:
+        if self._is_matrix:
+            return Rank(self._x, _rank(value))
+        return cp.vec(self._x, order="C")[np.flatnonzero(value == 0)] == 0
+
+    def _statement(self, *more_constraints: cp.Constraint) -> Statement:
+        return Statement(cp.Problem(self._objective, [*self._constraints, *more_constraints]))
+
+
+def _rank(matrix: Array) -> int:
+    return SpectraplexDomain(len(matrix), matrix.trace().real).size(matrix)
+
+
+def _n_observations(loss: Quadratic) -> int:
+    """The number of squared residuals. A quadratic form counts as one."""
+    counts = [term.target.size if isinstance(term, LeastSquares) else 1 for _, term in loss.terms]
+    return max(sum(counts), 1)

@@ -1,11 +1,11 @@
 """Telling an objective's sparsity penalties from the rest of it."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
+from cvxsimplex.api.parameters import depends_on
 from cvxsimplex.core.definiteness import convexity_shortfall
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.curvature import is_convex_term
@@ -21,95 +21,101 @@ from cvxsimplex.model.statement import Statement
 _SPARSE_NORMS = (cp.abs, cp.norm1, cp.normNuc, MixedNorm)
 
 
+@dataclass(frozen=True, eq=False)
 class Unpenalised:
-    """A problem without its sparsity penalties, at the Parameters' current values.
-
-    Where the objective holds nothing else, the loss is what the Parameter limits, as in a
-    `DantzigSet`, and that limit is lifted.
+    """A problem without its sparsity penalties, at one value of each Parameter.
 
     Attributes:
         terms: The terms that are left to minimise.
         constraints: The constraints that are left.
-        is_changed: Whether anything was dropped.
+        had_penalty: Whether any term was dropped.
     """
 
-    def __init__(self, problem: cp.Problem, parameter: cp.Parameter, x: cp.Variable) -> None:
-        statement = Statement(problem)
-        terms = [own for own in summands(statement.objective, statement.sign) if _counts(own)]
-        self.terms = [own for own in terms if not _is_sparsity_penalty(own, x)]
-        self.constraints = list(statement.written)
-        self.is_changed = len(self.terms) < len(terms)
-        if not self.terms:
-            self.constraints = [
-                c for own in statement.written for c in self._lifted(own, parameter)
-            ]
+    terms: list[Summand]
+    constraints: list[cp.Constraint]
+    had_penalty: bool
 
-    def _lifted(self, constraint: cp.Constraint, parameter: cp.Parameter) -> list[cp.Constraint]:
+
+def unpenalised(statement: Statement, parameter: cp.Parameter, x: cp.Variable) -> Unpenalised:
+    """Drop the sparsity penalties on x, at the Parameters' current values.
+
+    Where the objective holds nothing else, the loss is what the Parameter limits, as in a
+    `DantzigSet`, and that limit is lifted.
+    """
+    all_terms = _varying_terms(statement.objective, statement.sign)
+    terms = [term for term in all_terms if not _is_sparsity_penalty(term, x)]
+    had_penalty = len(terms) < len(all_terms)
+    if terms:
+        return Unpenalised(terms, list(statement.written), had_penalty)
+    constraints = []
+    for constraint in statement.written:
         if isinstance(constraint, DantzigSet):
-            self.terms += filter(_counts, summands(constraint.loss))
-            return constraint.plain()[:2]
-        if type(constraint) is cx.Inequality and holds(constraint, parameter):
-            expr, sign, _ = oriented(constraint)  # type: ignore[misc]
-            if not is_linear(expr):
-                self.terms += filter(_counts, summands(cp.max(without_constant(expr)[0]), sign))
-                return []
-        return [constraint]
+            terms += _varying_terms(constraint.loss)
+            constraints += constraint.without_limits()
+        elif (loss := _loss_limited_by(parameter, constraint)) is not None:
+            terms += loss
+        else:
+            constraints.append(constraint)
+    return Unpenalised(terms, constraints, had_penalty)
 
 
-def holds(root: Any, parameter: cp.Parameter) -> bool:
-    return any(own is parameter for own in root.parameters())
+def _loss_limited_by(parameter: cp.Parameter, constraint: cp.Constraint) -> list[Summand] | None:
+    """The terms of a nonlinear inequality with the Parameter in it; None for any other."""
+    if type(constraint) is not cx.Inequality or not depends_on(constraint, parameter):
+        return None
+    rows = oriented(constraint)
+    assert rows is not None
+    expr, sign, _ = rows
+    if is_linear(expr):
+        return None
+    loss, _ = without_constant(expr)
+    return _varying_terms(cp.max(loss), sign)
 
 
-def _counts(term: Summand) -> bool:
-    return not term.atom.is_constant() and bool(term.weights.any())
+def _varying_terms(expr: cp.Expression, sign: float = 1.0) -> list[Summand]:
+    terms = summands(expr, sign)
+    return [term for term in terms if not term.atom.is_constant() and term.weights.any()]
 
 
 def _is_sparsity_penalty(term: Summand, x: cp.Variable) -> bool:
     """A function of x's own entries that is not convex, or that is a norm with a kink at zero."""
     atom = term.atom
+    is_of_x_alone = [variable.id for variable in atom.variables()] == [x.id]
     mixes_entries = any(type(node) is cx.MulExpression for node in nodes(atom))
-    if [own.id for own in atom.variables()] != [x.id] or mixes_entries or is_linear(atom):
+    if not is_of_x_alone or mixes_entries or is_linear(atom):
         return False
     if isinstance(term, QuadraticForm):
-        return not convexity_shortfall(-term.weights[0] * term.matrix)
+        return not convexity_shortfall(-term.weights[0] * term.matrix)  # so the form is concave
     if isinstance(atom, _SPARSE_NORMS):
-        return not Evaluator({x.id: np.zeros(x.shape)})(atom.args[0]).any()
+        argument_at_zero = Evaluator({x.id: np.zeros(x.shape)})(atom.args[0])
+        return not argument_at_zero.any()
     return not is_convex_term(atom, term.weights)
 
 
-def total(terms: list[Summand]) -> cp.Expression:
+def sum_of_terms(terms: list[Summand]) -> cp.Expression:
     """The terms as one expression, with their weights as numbers."""
-    parts = [
-        cp.sum(cp.multiply(own.weights.reshape(own.atom.shape), own.atom))
-        if own.weights.size == own.atom.size > 1
-        else own.weights.item() * (own.atom if own.atom.ndim == 0 else cp.sum(own.atom))
-        for own in map(_on_its_atom, terms)
-    ]
-    whole = sum(parts[1:], parts[0]) if parts else cp.Constant(0.0)
-    return cp.real(whole) if whole.is_complex() else whole
+    if not terms:
+        return cp.Constant(0.0)
+    first, *others = [_as_scalar(_with_weights_on_atom(term)) for term in terms]
+    total = sum(others, first)
+    return cp.real(total) if total.is_complex() else total
 
 
-def _on_its_atom(term: Summand) -> Summand:
+def _as_scalar(term: Summand) -> cp.Expression:
+    atom = term.atom
+    if term.weights.size == atom.size > 1:
+        return cp.sum(cp.multiply(term.weights.reshape(atom.shape), atom))
+    summed = atom if atom.ndim == 0 else cp.sum(atom)
+    return term.weights.item() * summed
+
+
+def _with_weights_on_atom(term: Summand) -> Summand:
     """The weights of a square are on its argument's entries, which its atom may have summed."""
     if isinstance(term, QuadraticForm) and type(term.atom) is not cx.QuadForm:
         return Summand(cp.quad_form(term.argument, term.matrix), term.weights)
     if not isinstance(term, Squares):
         return term
-    argument = term.argument
     if term.weights.size == 1:
-        return Summand(cp.sum_squares(argument), term.weights)
-    return Summand(cp.square(cp.abs(argument) if argument.is_complex() else argument), term.weights)
-
-
-def fingerprint(term: Summand) -> tuple[Any, ...]:
-    """Equal for terms of two problems that are written alike on equal data, up to a factor."""
-    weights = term.weights / np.abs(term.weights).max()
-    parts = (
-        (type(node), node.shape, _data(node.value) if type(node) is cp.Constant else None)
-        for node in nodes(term.atom)
-    )
-    return _data(weights.round(12)), *parts
-
-
-def _data(value: Any) -> int:
-    return hash(np.asarray(value.data if sp.issparse(value) else value).tobytes())
+        return Summand(cp.sum_squares(term.argument), term.weights)
+    real_argument = cp.abs(term.argument) if term.argument.is_complex() else term.argument
+    return Summand(cp.square(real_argument), term.weights)

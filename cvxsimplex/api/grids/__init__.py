@@ -1,0 +1,1 @@
+"""The range that a path should cover, from the problem's data."""
