@@ -191,6 +191,16 @@ def test_workers_do_not_change_the_scores():
     np.testing.assert_array_equal(one.scores, two.scores)
 
 
+def test_workers_do_not_take_a_ridge_for_part_of_the_loss():
+    def build(X, y):
+        x, lam = cp.Variable(X.shape[1]), cp.Parameter(nonneg=True)
+        risk = cp.quad_form(x, np.cov(X.T))
+        return minimise(risk + cp.sum_squares(x - 0.5) + lam * cs.neg_l2(x), [cs.Simplex(x)]), lam
+
+    one, two = (cs.cross_validate(build, *sample(), [0, 0.5], cv=2, n_jobs=n) for n in (1, 2))
+    np.testing.assert_array_equal(one.scores, two.scores)
+
+
 @ways
 @pytest.mark.parametrize("is_centred", [False, True])
 def test_a_level_that_is_fixed_or_taken_out_by_centring(choose, is_centred):

@@ -1,5 +1,6 @@
 """Recognising a term in another problem that was built by the same code."""
 
+import hashlib
 from collections.abc import Hashable
 
 import cvxpy as cp
@@ -25,6 +26,7 @@ def _of_node(node: cp.Expression) -> tuple[object, ...]:
     return type(node), node.shape, digest
 
 
-def _digest(data: Matrix) -> Hashable:
+def _digest(data: Matrix) -> bytes:
+    """The same in every worker process, which `hash` is not."""
     entries = data.data if sp.issparse(data) else data
-    return hash(np.asarray(entries).tobytes())
+    return hashlib.sha256(np.asarray(entries).tobytes()).digest()
