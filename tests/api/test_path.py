@@ -70,3 +70,13 @@ def test_bad_arguments():
         with pytest.raises(ValueError, match=cause):
             cs.path(problem, *arguments)
     assert lam.value is None
+
+
+def test_a_limit_without_a_range_is_an_error_in_the_input():
+    x, limit = cp.Variable(3), cp.Parameter()
+    for constraint in (x[0] <= limit, cs.Cardinality(x, limit)):
+        empty = cp.Problem(cp.Minimize(cp.sum_squares(x)), [cs.Simplex(x), x >= 0.5, constraint])
+        with pytest.raises(ValueError, match="No value of the Parameter is feasible"):
+            cs.path(empty, limit)
+    with pytest.raises(ValueError, match="Pass `values`.*unbounded"):
+        cs.path(cp.Problem(cp.Maximize(cp.sum(x)), [x <= limit]), limit)

@@ -23,6 +23,8 @@ from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.routes.conic import ConicRoute
 
+NO_FEASIBLE_VALUE = "No value of the Parameter is feasible."
+
 _N_LEVELS = 50
 _MARGIN = 1e-5  # of the range; at its very end, a curved set has no interior
 
@@ -99,7 +101,7 @@ class _FreeLevel:
         except NoSolution as failure:
             if failure.is_unbounded:
                 return -sign * np.inf
-            raise InputError("No value of the Parameter is feasible.") from None
+            raise InputError(NO_FEASIBLE_VALUE) from None
         levels = self.levels_allowing(point)
         return levels.low if sign > 0 else levels.high
 

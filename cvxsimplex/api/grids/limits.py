@@ -6,13 +6,14 @@ from typing import TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api.grids.levels import level_values
+from cvxsimplex.api.grids.levels import NO_FEASIBLE_VALUE, level_values
 from cvxsimplex.api.parameters import depends_on
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.domains import SimplexDomain, SpectralDomain, SpectraplexDomain
-from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
+from cvxsimplex.core.errors import EmptyDantzigSet, InputError, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
+from cvxsimplex.core.status import Status
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.model.statement import Statement
@@ -38,6 +39,18 @@ def limit_values(
     statement: Statement, parameter: cp.Parameter, solve_at: SolveAt, options: Options
 ) -> Array:
     """From the least feasible value to where the constraint stops binding, or the reverse."""
+    try:
+        return _values_by_kind(statement, parameter, solve_at, options)
+    except NoSolution as failure:  # of the problem without the limit
+        if failure.status == Status.INFEASIBLE:
+            raise InputError(NO_FEASIBLE_VALUE) from None
+        message = f"Pass `values`: without the limit, the status is {failure.status}."
+        raise InputError(message) from None
+
+
+def _values_by_kind(
+    statement: Statement, parameter: cp.Parameter, solve_at: SolveAt, options: Options
+) -> Array:
     if any(limit.limit_expression is parameter for limit in statement.size_limits):
         return _sizes(statement, statement.size_limits[0].argument, solve_at)
     for convex_set, _ in statement.sets:
