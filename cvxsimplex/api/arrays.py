@@ -108,7 +108,7 @@ def mixed_norm_bounds(B: Data, gamma: float) -> tuple[float, float]:
     The lower is ‖B‖∗ + γ (Σ row norms + Σ column norms) + γ² ‖B‖₁, and the upper is the cost of a
     decomposition. They meet on rank-one matrices, on direct sums of those, and at γ = 0.
     """
-    from cvxsimplex.solvers.factored.growth import decompose
+    from cvxsimplex.solvers.factored.decomposition import decompose
 
     matrix = as_array("B", B, (2,))
     gamma = as_number("gamma", gamma, zero_ok=True)

@@ -20,7 +20,7 @@ import numpy as np
 from cvxsimplex.check.cones import cone_violation
 from cvxsimplex.core.arrays import Array, Mask
 from cvxsimplex.core.domains import SpectraplexDomain
-from cvxsimplex.expressions.affine import Coordinates
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.noise import is_noise
 from cvxsimplex.expressions.rows import oriented

@@ -16,8 +16,9 @@ import numpy as np
 
 from cvxsimplex.check.feasibility import TypicalPoints
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.expressions.linear import Weights, expand, is_linear
+from cvxsimplex.expressions.linear import expand, is_linear
 from cvxsimplex.expressions.values import Evaluator
+from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.model.statement import Statement
 
 _DISAGREEMENT = 1e-5  # of the objective's scale: past this, two figures contradict each other

@@ -57,7 +57,9 @@ class Cleaner:
         program = self._program
         units = program.units
         multipliers = (
-            np.abs(program.geometry.system.pressure(self._duals)) * units / program.objective_unit
+            np.abs(program.geometry.system.bound_multipliers(self._duals))
+            * units
+            / program.objective_unit
         )
         if all(dual is None for dual in self._duals):  # then any small weight may be a zero
             multipliers += np.inf

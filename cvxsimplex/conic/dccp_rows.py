@@ -14,7 +14,8 @@ from cvxsimplex.expressions.affine import total
 from cvxsimplex.expressions.calculus import Differentiator
 from cvxsimplex.expressions.curvature import CurvatureError, convex_and_concave, weighted
 from cvxsimplex.expressions.describe import describe
-from cvxsimplex.expressions.linear import Weights, expand, is_linear
+from cvxsimplex.expressions.linear import expand, is_linear
+from cvxsimplex.expressions.weights import Weights
 
 ConcaveTerm: TypeAlias = tuple[cp.Expression, Matrix]  # an atom, and its weights in each row
 

@@ -5,9 +5,11 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array, Mask
 from cvxsimplex.core.domains import SpectraplexDomain
-from cvxsimplex.expressions.affine import Coordinates
 from cvxsimplex.expressions.attributes import other_attributes
-from cvxsimplex.expressions.rows import LinearSystem, Simplices, psd_variables, read_blocks
+from cvxsimplex.expressions.coordinates import Coordinates
+from cvxsimplex.expressions.linear_system import LinearSystem
+from cvxsimplex.expressions.rows import psd_variables, read_blocks
+from cvxsimplex.expressions.simplices import Simplices
 
 
 class Geometry:
@@ -35,7 +37,7 @@ class Geometry:
             self.is_integer = space.is_integer
             self._hold_at_zero(space.is_zero)
         simplices = self._read_simplices()
-        self.simplex_entries = simplices.members
+        self.simplex_entries = simplices.places
         self.simplex_numbers = simplices.groups
         self.simplex_totals = simplices.totals
         self.spectraplices = self._read_spectraplices(constraints)
@@ -131,7 +133,7 @@ class Geometry:
     def _read_simplices(self) -> Simplices:
         simplices = self.system.simplices()
         if self.is_integer.any():  # whole numbers cannot be scaled to a total
-            n_integers = np.bincount(simplices.groups, self.is_integer[simplices.members])
+            n_integers = np.bincount(simplices.groups, self.is_integer[simplices.places])
             simplices = simplices.where(n_integers == 0)
         return simplices.disjoint()
 

@@ -14,7 +14,8 @@ from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.core.solution import Duals
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.calculus import Differentiator
-from cvxsimplex.expressions.curvature import Split, resolve, weighted
+from cvxsimplex.expressions.curvature import Split, weighted
+from cvxsimplex.expressions.dcp_forms import resolve
 from cvxsimplex.expressions.linear import constant
 from cvxsimplex.expressions.trees import rebuilt
 from cvxsimplex.language.sets import real_rows

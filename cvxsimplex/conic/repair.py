@@ -20,7 +20,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from cvxsimplex.conic.geometry import Geometry
 from cvxsimplex.core.arrays import Array, Matrix
-from cvxsimplex.expressions.rows import LinearSystem
+from cvxsimplex.expressions.linear_system import LinearSystem
 
 _MAX_CORRECTIONS = 4
 _ROUNDING = 1e-13  # of a row's size: a violation that needs no correction

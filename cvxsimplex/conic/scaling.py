@@ -22,8 +22,8 @@ from cvxsimplex.conic.magnitudes import Magnitudes
 from cvxsimplex.conic.units import HOMOGENEOUS, Root, Units, powers_of_two, unit_for
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.affine import Coordinates
 from cvxsimplex.expressions.attributes import other_attributes
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.curvature import Split
 from cvxsimplex.expressions.terms import exponent
 from cvxsimplex.expressions.trees import nodes, rebuilt

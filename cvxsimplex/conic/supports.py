@@ -4,6 +4,7 @@ Those solves are slow, so the search is brief. It makes up for that with one mor
 support of a quadratic `Surrogate`, which the native search finds at full strength.
 """
 
+from cvxsimplex.expressions.matrices import magnitudes
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,7 +27,8 @@ from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
-from cvxsimplex.expressions.affine import Coordinates, read_affine
+from cvxsimplex.expressions.affine import read_affine
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.linear import selection
 from cvxsimplex.language.size_sets import Cardinality
@@ -114,7 +116,9 @@ class ConicSupports(SupportProblem):
         """Its gradient comes from the multipliers, and so is right at a kink too."""
         x = self.counted(solution)
         surrogate = self._surrogate(solution)
-        of_bounds = self._program.geometry.system.pressure(solution.duals or [])[self._places]
+        of_bounds = self._program.geometry.system.bound_multipliers(solution.duals or [])[
+            self._places
+        ]
         gradient = -of_bounds - cast(Array, solution.solver_state)
         if not np.isfinite(gradient).all():  # the solver gave none
             gradient = np.nan_to_num(surrogate.gradient(x), posinf=0.0, neginf=0.0)
@@ -197,7 +201,7 @@ class ConicSupports(SupportProblem):
         system = self._program.geometry.system
         is_other = np.ones(self._program.space.size)
         is_other[self._places] = 0.0
-        kept = np.flatnonzero(abs(system.matrix) @ is_other == 0)
+        kept = np.flatnonzero(magnitudes(system.matrix) @ is_other == 0)
         kept = kept if kept.size <= _MAX_DENSE_ROWS else kept[:0]
         limits = -system.offset[kept]
         return LinearConstraints(

@@ -23,7 +23,7 @@ import numpy as np
 from cvxsimplex.conic.geometry import Geometry
 from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.affine import Coordinates
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.trees import nodes
 from cvxsimplex.expressions.values import Evaluator
 

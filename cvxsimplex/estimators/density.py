@@ -103,8 +103,8 @@ class MixtureDensity(DensityMixin, BaseEstimator):
             return partial(dictionaries.from_data, n_centers=n_centers, n_scales=n_scales)
         if self.means is None or self.scales is None:
             raise ValueError("Give both means and scales, or neither.")
-        means = dense(as_array("means", _as_columns(self.means, columns), (2,)))
-        scales = dense(as_array("scales", _as_columns(self.scales, columns)))
+        means = as_array("means", _as_columns(self.means, columns), (2,))
+        scales = as_array("scales", _as_columns(self.scales, columns))
         scale_shapes = ((), (len(means), 1), means.shape)
         shapes_agree = means.shape[1] == n_features and scales.shape in scale_shapes
         if not shapes_agree or scales.min() <= 0:

@@ -1,5 +1,6 @@
 """What the estimators share in reading data and settings. Frames are matched by label."""
 
+from collections.abc import Collection
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -64,7 +65,7 @@ def remember_columns(estimator: BaseEstimator, X: Table) -> None:
 
 
 def read_fit_settings(
-    estimator: BaseEstimator, methods: Iterable[str], limit_name: str
+    estimator: BaseEstimator, methods: Collection[str], limit_name: str
 ) -> FitSettings:
     """The checked settings that the estimators on both domains share.
 
@@ -72,7 +73,7 @@ def read_fit_settings(
     """
     values = None
     if estimator.lam is not None:
-        values = np.atleast_1d(dense(as_array("lam", estimator.lam, (0, 1))))
+        values = np.atleast_1d(as_array("lam", estimator.lam, (0, 1)))
         if values.min() < 0:
             raise ValueError("lam must be nonnegative.")
     limit = getattr(estimator, limit_name)

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.arrays import dense
-from cvxsimplex.expressions.affine import Coordinates
+from cvxsimplex.expressions.coordinates import Coordinates
 
 _HERMITIAN_ATTRIBUTES = ("hermitian", "PSD", "NSD")
 _OTHER_ATTRIBUTES = ("imag", "diag", "boolean", "integer", "sparsity")

@@ -9,10 +9,12 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.affine import Coordinates, total
+from cvxsimplex.expressions.affine import total
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.derivatives import atom_jacobian, entry_derivatives
-from cvxsimplex.expressions.linear import WeightedNode, Weights, expand, through_sum
+from cvxsimplex.expressions.linear import WeightedNode, expand, through_sum
 from cvxsimplex.expressions.values import Evaluator
+from cvxsimplex.expressions.weights import Weights
 
 
 class Differentiator(Evaluator):

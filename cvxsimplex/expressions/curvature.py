@@ -9,32 +9,15 @@ import numpy as np
 from cvxsimplex.core.arrays import Array, Matrix
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.expressions.advice import explain_unknown_curvature
-from cvxsimplex.expressions.custom import is_opaque
-from cvxsimplex.expressions.dcp_forms import in_dcp_form
-from cvxsimplex.expressions.linear import Weights, expand, is_linear
+from cvxsimplex.expressions.linear import expand, is_linear
 from cvxsimplex.expressions.terms import Summand, entry_weights, reciprocal
-from cvxsimplex.expressions.trees import Node, rebuilt
+from cvxsimplex.expressions.weights import Weights
 
 _Weights = TypeVar("_Weights", bound=Matrix)
 
 
 class CurvatureError(InputError, cp.DCPError):
     """A term is neither convex nor concave by CVXPY's rules."""
-
-
-def resolve(node: Node) -> Node:
-    """Put in Parameters' values, expand our atoms, and give quadratics a curvature CVXPY sees."""
-    if isinstance(node, cp.Parameter) or _is_function_of_parameters(node):
-        return cp.Constant(node.value)
-    if is_opaque(node):
-        return node.copy([resolve(arg) for arg in node.args])  # the copy is a matrix product
-    return in_dcp_form(rebuilt(node, resolve))
-
-
-def _is_function_of_parameters(node: Node) -> bool:
-    if not node.args or not isinstance(node, cp.Expression):
-        return False
-    return node.is_constant() and bool(node.parameters())
 
 
 @dataclass

@@ -7,9 +7,11 @@ import scipy.sparse as sp
 from cvxsimplex.core.arrays import Array, Matrix, dense, hermitian_part
 from cvxsimplex.core.definiteness import convexity_shortfall
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.linear import Weights, is_linear
+from cvxsimplex.expressions.custom import is_opaque
+from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.terms import QuadraticForm, Squares, classify, reciprocal
-from cvxsimplex.expressions.trees import Node
+from cvxsimplex.expressions.trees import Node, rebuilt
+from cvxsimplex.expressions.weights import Weights
 
 _MAYBE_QUADRATIC = (cx.MulExpression, cx.QuadForm, cx.Power)
 
@@ -91,3 +93,18 @@ def _convex_form(argument: cp.Expression, matrix: Matrix) -> cp.Expression:
     eigenvalues, eigenvectors = np.linalg.eigh(dense(matrix))  # CVXPY cannot wrap a complex matrix
     root = (eigenvectors * np.sqrt(eigenvalues.clip(0))).conj().T
     return cp.sum_squares(root @ flat)
+
+
+def resolve(node: Node) -> Node:
+    """Put in Parameters' values, expand our atoms, and give quadratics a curvature CVXPY sees."""
+    if isinstance(node, cp.Parameter) or _is_function_of_parameters(node):
+        return cp.Constant(node.value)
+    if is_opaque(node):
+        return node.copy([resolve(arg) for arg in node.args])  # the copy is a matrix product
+    return in_dcp_form(rebuilt(node, resolve))
+
+
+def _is_function_of_parameters(node: Node) -> bool:
+    if not node.args or not isinstance(node, cp.Expression):
+        return False
+    return node.is_constant() and bool(node.parameters())

@@ -9,12 +9,13 @@ from cvxsimplex.core.arrays import Matrix, dense
 from cvxsimplex.core.definiteness import convexity_shortfall
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.quadratic import Form, Term
-from cvxsimplex.expressions.affine import Affine, Coordinates, read_as_matrix
+from cvxsimplex.expressions.affine import Affine, read_as_matrix
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.least_squares import as_least_squares
-from cvxsimplex.expressions.linear import Weights
 from cvxsimplex.expressions.matrices import count_nonzero
 from cvxsimplex.expressions.terms import QuadraticForm
+from cvxsimplex.expressions.weights import Weights
 
 
 @dataclass(frozen=True)

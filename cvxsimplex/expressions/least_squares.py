@@ -7,10 +7,11 @@ from cvxsimplex.core.arrays import Array, Matrix, dense, is_mostly_filled
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.operators import Design, MatrixDesign, Mixed, Operator
 from cvxsimplex.core.quadratic import LeastSquares
-from cvxsimplex.expressions.affine import Affine, Coordinates
+from cvxsimplex.expressions.affine import Affine
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.custom import operator_on_variable
 from cvxsimplex.expressions.describe import describe
-from cvxsimplex.expressions.linear import Weights
+from cvxsimplex.expressions.weights import Weights
 
 
 def as_least_squares(

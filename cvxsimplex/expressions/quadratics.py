@@ -13,18 +13,17 @@ from cvxsimplex.core.operators import coordinates, hermitian_from
 from cvxsimplex.core.quadratic import LeastSquares, Quadratic, Term
 from cvxsimplex.expressions.affine import (
     Affine,
-    Coordinates,
-    dtype_of,
     parts_of,
     read_affine,
     read_as_matrix,
     read_functional,
 )
+from cvxsimplex.expressions.coordinates import Coordinates, dtype_of
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.forms import read_form
 from cvxsimplex.expressions.least_squares import as_least_squares
-from cvxsimplex.expressions.linear import Weights, constant, expand, is_linear
+from cvxsimplex.expressions.linear import constant, expand, is_linear
 from cvxsimplex.expressions.terms import (
     QuadraticForm,
     Squares,
@@ -33,6 +32,7 @@ from cvxsimplex.expressions.terms import (
     summands,
 )
 from cvxsimplex.expressions.trees import depends_on, nodes
+from cvxsimplex.expressions.weights import Weights
 
 _Reading = TypeVar("_Reading")
 

@@ -10,12 +10,12 @@ from cvxsimplex.expressions.matrices import Nonzeros
 
 @dataclass(frozen=True)
 class Simplices:
-    """Simplex k is fixed by `rows[k]` at `totals[k]`. Coordinate `members[i]` is on `groups[i]`."""
+    """Simplex k is fixed by `rows[k]` at `totals[k]`. Coordinate `places[i]` is on `groups[i]`."""
 
     rows: Indices
     totals: Array
     groups: Indices
-    members: Indices
+    places: Indices
 
     @classmethod
     def among(cls, rows: Indices, matrix: Matrix, offset: Array, lower: Array) -> "Simplices":
@@ -41,16 +41,16 @@ class Simplices:
         is_on_kept = is_kept[self.groups]
         new_numbers = np.cumsum(is_kept) - 1
         groups = new_numbers[self.groups[is_on_kept]]
-        return Simplices(self.rows[is_kept], self.totals[is_kept], groups, self.members[is_on_kept])
+        return Simplices(self.rows[is_kept], self.totals[is_kept], groups, self.places[is_on_kept])
 
     def disjoint(self) -> "Simplices":
         """Of those that overlap, the widest."""
-        some_overlap = np.bincount(self.members).max(initial=0) > 1
+        some_overlap = np.bincount(self.places).max(initial=0) > 1
         if not some_overlap:
             return self
-        is_taken = np.zeros(self.members.max() + 1, dtype=bool)
+        is_taken = np.zeros(self.places.max() + 1, dtype=bool)
         is_kept = np.zeros(self.totals.size, dtype=bool)
-        coordinates = np.split(self.members, np.cumsum(self.sizes)[:-1])
+        coordinates = np.split(self.places, np.cumsum(self.sizes)[:-1])
         for simplex in np.argsort(-self.sizes, kind="stable"):
             if not is_taken[coordinates[simplex]].any():
                 is_taken[coordinates[simplex]] = True

@@ -11,15 +11,9 @@ import scipy.sparse as sp
 
 from cvxsimplex.core.arrays import Array, Matrix, hermitian_part
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.linear import (
-    Predicate,
-    Weights,
-    constant,
-    expand,
-    is_linear,
-    through_sum,
-)
+from cvxsimplex.expressions.linear import Predicate, constant, expand, is_linear, through_sum
 from cvxsimplex.expressions.trees import by_class, depends_on, same_tree
+from cvxsimplex.expressions.weights import Weights
 
 _SURELY_SYMMETRIC = 1e-4  # a diagonal entry beside which CVXPY's tolerance, 1e-8, is negligible
 _KEEPING_ALL_ENTRIES = (cp.reshape, cx.transpose, cp.conj, cx.Wrap)

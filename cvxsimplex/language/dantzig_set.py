@@ -11,8 +11,8 @@ from cvxsimplex.core.errors import Declined, InputError
 from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.quadratic import Form, LeastSquares, Quadratic
-from cvxsimplex.expressions.affine import Coordinates
 from cvxsimplex.expressions.attributes import is_hermitian
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.data import check_data
 from cvxsimplex.expressions.quadratics import QuadraticReader
 from cvxsimplex.language.arguments import Setting, as_setting, untransposed

@@ -47,7 +47,7 @@ class OneSparseDictionary:
 
     def best_atom(self, Z: ArrayLike, gamma: float) -> tuple[Array, Array, float]:
         """The atom (u, v), of either sign, with the largest ⟨Z, uvᵀ⟩ / θ(u, v), and that ratio."""
-        matrix = dense(as_array("Z", Z, (2,)))
+        matrix = as_array("Z", Z, (2,))
         gamma = as_number("gamma", gamma, zero_ok=True)
         if matrix.shape != self.shape:
             raise InputError(f"Z has shape {matrix.shape}, but the dictionary has {self.shape}.")
@@ -62,5 +62,5 @@ class OneSparseDictionary:
 
 
 def _as_columns(name: str, data: ArrayLike) -> Array:
-    array = dense(as_array(name, data, (1, 2)))
+    array = as_array(name, data, (1, 2))
     return array.reshape(len(array), -1)

@@ -12,9 +12,9 @@ from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.solution import Factors
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.inputs.numbers import as_number
+from cvxsimplex.language.arguments import as_expression
 from cvxsimplex.language.atoms import ConvexAtom
 from cvxsimplex.language.dictionary import OneSparseDictionary
-from cvxsimplex.language.sets import as_expression
 
 _ROUNDING = 1e-12  # of B's largest entry: factors that miss B by no more are a decomposition of it
 

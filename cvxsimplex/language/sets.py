@@ -19,7 +19,6 @@ from cvxsimplex.language.arguments import (
     as_square_affine,
     untransposed,
 )
-from cvxsimplex.language.arguments import as_expression as as_expression
 
 Condition: TypeAlias = tuple[str, cp.Expression]  # a cone's name, and what must lie in that cone
 

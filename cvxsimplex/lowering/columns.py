@@ -12,11 +12,13 @@ from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.solution import Duals, Multipliers
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.describe import describe
-from cvxsimplex.expressions.linear import Weights, constant, expand
+from cvxsimplex.expressions.linear import constant, expand
+from cvxsimplex.expressions.linear_system import LinearSystem
 from cvxsimplex.expressions.quadratics import QuadraticReader
-from cvxsimplex.expressions.rows import LinearSystem, read_blocks
+from cvxsimplex.expressions.rows import read_blocks
 from cvxsimplex.expressions.terms import Squares, Summand, summands
 from cvxsimplex.expressions.trees import nodes
+from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.language.size_sets import Cardinality
 from cvxsimplex.lowering.objective import Objective
 from cvxsimplex.model.diagnostics import warn_of_constant_norms
@@ -62,7 +64,7 @@ class ManySimplices:
             raise Declined(reason)
         if system.lower.any() or (system.upper < totals[0]).any():
             raise Declined(reason)
-        places = np.unravel_index(simplices.members, shape)
+        places = np.unravel_index(simplices.places, shape)
         for axis in (0, 1):
             if totals.size != shape[1 - axis] or (simplices.sizes != shape[axis]).any():
                 continue

@@ -14,8 +14,9 @@ from cvxsimplex.core.operators import hermitian_from
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.solution import Duals, Multipliers
 from cvxsimplex.expressions.describe import describe
+from cvxsimplex.expressions.linear_system import LinearSystem
 from cvxsimplex.expressions.noise import ROUNDING
-from cvxsimplex.expressions.rows import Block, LinearSystem, psd_variables
+from cvxsimplex.expressions.rows import Block, psd_variables
 from cvxsimplex.lowering.base import NOT_ON_A_SET, FeasibleSet, Lowering
 from cvxsimplex.solvers.first_order.row_sizes import stiffness
 

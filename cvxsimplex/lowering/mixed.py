@@ -12,7 +12,7 @@ import numpy as np
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.expressions.affine import read_affine
 from cvxsimplex.expressions.attributes import other_attributes
-from cvxsimplex.expressions.curvature import resolve
+from cvxsimplex.expressions.dcp_forms import resolve
 from cvxsimplex.expressions.linear import constant
 from cvxsimplex.expressions.quadratics import QuadraticReader
 from cvxsimplex.expressions.rows import psd_variables

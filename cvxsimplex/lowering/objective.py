@@ -28,10 +28,12 @@ from cvxsimplex.expressions.affine import Affine
 from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.curves import curve_of
 from cvxsimplex.expressions.describe import describe
-from cvxsimplex.expressions.entrywise import Kink, entrywise, read_kink
-from cvxsimplex.expressions.linear import Weights, is_linear
+from cvxsimplex.expressions.entrywise import entrywise
+from cvxsimplex.expressions.kinks import Kink, read_kink
+from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.quadratics import QuadraticReader, QuadraticSum
 from cvxsimplex.expressions.terms import Summand, rearranged_variable, reciprocal
+from cvxsimplex.expressions.weights import Weights
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Objective:
             kink = Kink.sum(self.kinks, 1, self.reader.space.size)
             if kink.cost.min() < 0:
                 raise Declined("an absolute value has a negative weight")
-            penalties.append(TradingCost(np.nan_to_num(kink.level), kink.cost[0]))
+            penalties.append(TradingCost(np.nan_to_num(kink.holdings), kink.cost[0]))
         return tuple(penalties)
 
 

@@ -10,8 +10,9 @@ from cvxsimplex.core.domains import Domain, SimplexDomain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.solution import Duals, Multipliers
 from cvxsimplex.expressions.describe import describe
-from cvxsimplex.expressions.entrywise import Kink, common_level, read_kink
-from cvxsimplex.expressions.rows import Block, LinearSystem
+from cvxsimplex.expressions.kinks import Kink, common_holdings, read_kink
+from cvxsimplex.expressions.linear_system import LinearSystem
+from cvxsimplex.expressions.rows import Block
 from cvxsimplex.language.sets import Simplex
 from cvxsimplex.lowering.base import NOT_ON_A_SET, FeasibleSet, Lowering
 from cvxsimplex.model.statement import Statement
@@ -95,7 +96,7 @@ class VectorLowering(Lowering):
             no_rows = np.empty((0, domain.dim))
             rows = rows + system.gather(lambda block: kinks[id(block)].linear, no_rows)[others]
             limits = limits - system.gather(lambda block: kinks[id(block)].constant)[others]
-            if (holdings := common_level([kink.level for kink in kinks.values()])) is not None:
+            if (holdings := common_holdings([kink.holdings for kink in kinks.values()])) is not None:
                 costs = system.gather(lambda block: kinks[id(block)].cost, no_rows)[others]
                 trades = Trades(np.nan_to_num(holdings), costs)
         row_lower = np.where(system.is_equality[others], limits, -np.inf)

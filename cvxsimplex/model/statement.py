@@ -7,8 +7,8 @@ import cvxpy as cp
 
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.affine import Coordinates
 from cvxsimplex.expressions.attributes import attribute_constraints, is_hermitian, other_attributes
+from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.custom import as_written
 from cvxsimplex.expressions.data import check_data, value_of

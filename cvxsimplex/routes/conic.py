@@ -67,7 +67,7 @@ class ConicRoute(Route):
     def _raise_if_empty(self, dantzig_set: DantzigSet, failure: NoSolution) -> None:
         """Blame the failure on a set whose radius is too small, and give the least that is not."""
         radius = cp.Variable()
-        domain = dantzig_set.plain()[:2]  # the simplex or the spectraplex
+        domain = dantzig_set.without_limits()
         problem = cp.Problem(cp.Minimize(radius), domain + dantzig_set.limits(radius))
         least = self._solve(Statement(problem), None)
         lam = dantzig_set.lam.value

@@ -40,11 +40,11 @@ def refuse(status):
 
 
 LIES = {
-    "off the set": lambda own: replace(own, point=A, value=0.0, bound=0.0),
+    "off the set": lambda own: replace(own, point=A, value=0.0, lower_bound=0.0),
     "a wrong value": lambda own: replace(own, point=np.eye(3)[0]),
-    "a bound past the value": lambda own: replace(own, bound=own.value + 1),
-    "infeasible": refuse("infeasible"),
-    "unbounded": refuse("unbounded"),
+    "a bound past the value": lambda own: replace(own, lower_bound=own.value + 1),
+    "infeasible": refuse(Status.INFEASIBLE),
+    "unbounded": refuse(Status.UNBOUNDED),
 }
 
 

@@ -7,7 +7,8 @@ import scipy.sparse as sp
 from references import clarabel, nnls_weights, regression
 
 import cvxsimplex as cs
-from cvxsimplex.expressions.affine import Coordinates, read_affine
+from cvxsimplex.expressions.affine import read_affine
+from cvxsimplex.expressions.coordinates import Coordinates
 
 X, y, _ = regression(0, 12, 7)
 W = np.linspace(0.5, 2, 12)

@@ -15,8 +15,8 @@ from cvxsimplex.api.parameters import depends_on
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.options import Options
-from cvxsimplex.expressions.affine import Coordinates
-from cvxsimplex.expressions.curvature import resolve
+from cvxsimplex.expressions.coordinates import Coordinates
+from cvxsimplex.expressions.dcp_forms import resolve
 from cvxsimplex.expressions.rows import oriented
 from cvxsimplex.expressions.trees import rebuilt
 from cvxsimplex.expressions.values import Evaluator

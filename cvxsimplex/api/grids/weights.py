@@ -14,9 +14,10 @@ import numpy as np
 from cvxsimplex.api.parameters import set_value
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.linear import Weights, expand
+from cvxsimplex.expressions.linear import expand
 from cvxsimplex.expressions.trees import nodes
 from cvxsimplex.expressions.values import Evaluator
+from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.model.statement import Statement
 
 _KEPT_SHARE = 0.1  # of the point, on the move to a vertex

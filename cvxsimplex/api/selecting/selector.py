@@ -63,7 +63,7 @@ class Selector:
     def choose(self, scores: Array, refit: bool, sigma: float | None = None) -> Selection:
         """The place with the least score, among those that have a solution."""
         scores = np.where(self._path.sizes > 0, scores, np.inf)
-        selection = criteria.chosen(self._path, scores, None, sigma)
+        selection = criteria.select_least(self._path, scores, None, sigma)
         fit = self.fits(refit)[selection.index] or {}
         return replace(selection, solution=fit[self._x_id].copy(), variables=self._by_name(fit))
 

@@ -25,7 +25,7 @@ _SIGNAL_RATIO = 5  # by which simulated noise must outweigh the real residual, t
 def refits(problem: Regression, path: Path) -> list[Array | None]:
     """The refit of each solution, or None where there is none. Equal ones are computed once."""
     solutions = _solutions(path)
-    keys = [None if x is None else problem.key(x) for x in solutions]
+    keys = [None if x is None else problem.refit_key(x) for x in solutions]
     distinct = {key: x for key, x in zip(keys, solutions) if x is not None}
     fits = problem.refit(list(distinct.values())) if distinct else []
     fit_by_key = dict(zip(distinct, fits))
@@ -41,7 +41,7 @@ def residual_sigma(problem: Regression) -> float:
     return _sigma_from_risk(problem.least_risk, problem.n, _spare_rows(problem))
 
 
-def first_sigma(problem: Regression) -> float:
+def reliable_residual_sigma(problem: Regression) -> float:
     """σ from the minimiser's residual, or NaN where that has too few degrees of freedom left."""
     needed = min(max(_MIN_SPARE_ROWS, _MIN_SPARE_SHARE * problem.n), problem.n / 2)
     return residual_sigma(problem) if _spare_rows(problem) >= needed else np.nan
@@ -66,7 +66,7 @@ def estimate_sigma(
     """σ as `given`, from the minimiser's residual or, if it interpolates, the candidates'."""
     if given is not None:
         return given
-    sigma = first_sigma(problem)
+    sigma = reliable_residual_sigma(problem)
     return _sigma_from_candidates(problem, fits, risks, sizes) if np.isnan(sigma) else sigma
 
 
@@ -103,7 +103,7 @@ def criterion(problem: Regression, risks: Array, sizes: Array, sigma: float) -> 
 
 
 def _penalties(problem: Regression, sizes: Array) -> Array:
-    return np.array([problem.price(size) for size in sizes])
+    return np.array([problem.penalty(size) for size in sizes])
 
 
 def by_criterion(problem: Regression, path: Path, sigma: float | None, refit: bool) -> Selection:
@@ -112,10 +112,10 @@ def by_criterion(problem: Regression, path: Path, sigma: float | None, refit: bo
     risks = problem.risks(fits)
     sigma = estimate_sigma(problem, fits, risks, path.sizes, sigma)
     scores = criterion(problem, risks, path.sizes, sigma)
-    return chosen(path, scores, fits if refit else None, sigma)
+    return select_least(path, scores, fits if refit else None, sigma)
 
 
-def chosen(
+def select_least(
     path: Path, scores: Array, fits: Sequence[Array | None] | None, sigma: float | None = None
 ) -> Selection:
     """The place with the least score. Its entry of `fits`, if any, replaces the path's solution."""

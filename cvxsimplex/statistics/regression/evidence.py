@@ -48,7 +48,7 @@ def is_trustworthy(problem: Regression, choice: Selection, is_estimated: bool) -
     if size > _MAX_SIZE_SHARE * problem.n + 1:
         return False
     margins = problem.margins(choice.solution) / _penalty_per_weight(problem, size, risk, unit)
-    lacks_sigma = is_estimated and np.isnan(criteria.first_sigma(problem))
+    lacks_sigma = is_estimated and np.isnan(criteria.reliable_residual_sigma(problem))
     return _is_support_clear(margins, comparison, lacks_sigma)
 
 
@@ -65,7 +65,7 @@ def _penalty_per_weight(problem: Regression, size: int, risk: float, unit: float
     """The criterion's, or more if the choice's residual shows more noise or has few rows."""
     spare_rows = max(problem.n - size, 1.0)
     cautious_unit = max(unit, risk / (spare_rows + 1))
-    penalty = cautious_unit * problem.price(1) * (1 + _FEW_ROWS / spare_rows)
+    penalty = cautious_unit * problem.penalty(1) * (1 + _FEW_ROWS / spare_rows)
     return penalty or 1.0
 
 

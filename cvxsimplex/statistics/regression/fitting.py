@@ -79,7 +79,7 @@ class FitSettings:
         else:
             scores = criteria.criterion(problem, risks, path.sizes, sigma)
         scores = np.where(is_allowed, scores, np.inf)
-        return criteria.chosen(path, scores, fits if self.refit else None, sigma)
+        return criteria.select_least(path, scores, fits if self.refit else None, sigma)
 
     def _path(self, problem: Regression, values: Array | None) -> Path:
         sigma = self.sigma
@@ -89,7 +89,7 @@ class FitSettings:
 
     def _minimiser_in_place_of(self, choice: Selection, problem: Regression) -> Selection:
         sigma = criteria.residual_sigma(problem) if self.sigma is None else self.sigma
-        minimiser = criteria.chosen(choice.path, choice.path.objectives, None, sigma)
+        minimiser = criteria.select_least(choice.path, choice.path.objectives, None, sigma)
         return replace(minimiser, scores=choice.scores)
 
     def _fit_within_limit(self, problem: Regression, max_size: int) -> Selection:
@@ -108,7 +108,7 @@ class FitSettings:
         path = self._path(problem, self.values)
         gcv, sigmas = shrinkage.generalised_errors(problem, path)
         scores = self._held_out_risks(path, folds, n_jobs) if folds else gcv
-        choice = criteria.chosen(path, scores, None)
+        choice = criteria.select_least(path, scores, None)
         return replace(choice, sigma=sigmas[choice.index] if self.sigma is None else self.sigma)
 
     def _held_out_risks(self, path: Path, folds: Sequence[Fold], n_jobs: int | None) -> Array:

@@ -59,7 +59,7 @@ def erm(problem: Regression, sigma: float, values: Array | None) -> Path:
 
 def threshold(problem: Regression, sigma: float, values: Array | None) -> Path:
     """(3.1): the minimiser's weights of at least τ, rescaled to their total."""
-    face = problem.on_frame(problem.erm)
+    face = problem.face_of(problem.erm)
     if values is None:
         descending = np.sort(face.weights)[::-1]
         values = np.unique(descending[size_grid(descending.size, _THRESHOLD_DENSE_SIZES) - 1])
@@ -74,7 +74,7 @@ def weighted_l1(
     problem: Regression, sigma: float, values: Array | None, count: int = _WEIGHTED_L1_COUNT
 ) -> Path:
     """(3.2) and (5.3): argmin R + λ Σ βⱼ / β̂ⱼ, on the support or eigenvectors of the minimiser."""
-    face = problem.on_frame(problem.erm)
+    face = problem.face_of(problem.erm)
     solver = NativeSolver(problem.options)
 
     def solution_at(lam: float) -> Solution:

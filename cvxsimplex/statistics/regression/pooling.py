@@ -50,7 +50,7 @@ def _fits_by_support(problem: Regression) -> list[Array]:
     ]
     if problem.interpolates:
         paths.append(methods.dantzig(problem, 0.0, np.zeros(1)))
-    proposals = {problem.key(x): x for path in paths for x in path.solutions[path.sizes > 0]}
+    proposals = {problem.refit_key(x): x for path in paths for x in path.solutions[path.sizes > 0]}
     return problem.refit(list(proposals.values()))
 
 
@@ -63,7 +63,7 @@ def _fits_by_rank(problem: TraceRegression) -> list[Array]:
     domain = problem.domain
     eigenvalues, eigenvectors = domain.factor(problem.erm)
     full_rank = domain.size(problem.erm)
-    unit = criteria.first_sigma(problem) ** 2 / problem.n
+    unit = criteria.reliable_residual_sigma(problem) ** 2 / problem.n
     clear_rank = _clear_rank(problem, eigenvalues[:full_rank], unit)
     truncated = []
     if clear_rank > 1:
@@ -79,7 +79,7 @@ def _clear_rank(problem: TraceRegression, eigenvalues: Array, unit: float) -> in
     """How many eigenvalues are far above the noise; at least 1. `unit` is σ² / n, or NaN."""
     if problem.least_risk <= _NEARLY_EXACT * problem.rounding:
         return 1
-    penalties = np.diff([problem.price(rank) for rank in range(eigenvalues.size + 1)])
+    penalties = np.diff([problem.penalty(rank) for rank in range(eigenvalues.size + 1)])
     gains = problem.curvature * eigenvalues**2
     return max(1, int(np.count_nonzero(gains > _CLEAR_GAIN * penalties * unit)))
 
@@ -94,7 +94,7 @@ def _refit_while_promising(problem: TraceRegression, ranks: Array, unit: float) 
         trial_risk = problem.risk.value(trial)
         spare_rows = problem.n - problem.domain.degrees_of_freedom(rank)
         trial_unit = np.fmin(trial_risk / max(spare_rows, 1), unit)
-        further_penalty = problem.price(rank) - problem.price(last_rank)
+        further_penalty = problem.penalty(rank) - problem.penalty(last_rank)
         if last_risk - trial_risk < _PROMISING_GAIN * trial_unit * further_penalty:
             fits.append(trial)
             break

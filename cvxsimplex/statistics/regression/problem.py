@@ -139,7 +139,7 @@ class Regression:
         log_p = np.log(max(self.domain.dim, 2))
         return 2 * sigma * np.sqrt(2 * log_p * mean_square / self.n)
 
-    def price(self, size: int) -> float:
+    def penalty(self, size: int) -> float:
         """The criterion's penalty for a solution of this size, in units of σ² / n."""
         return 2 * np.log(self.domain.dim) * size
 
@@ -151,7 +151,7 @@ class Regression:
         """The number of free parameters of the points that have this one's size."""
         return self.domain.degrees_of_freedom(self.domain.size(point))
 
-    def on_frame(self, point: Array) -> Face:
+    def face_of(self, point: Array) -> Face:
         """The problem in the nonzero weights of `point`."""
         support = np.flatnonzero(point)
         domain = replace(self.domain, dim=support.size)
@@ -176,7 +176,7 @@ class Regression:
         refits[:, union] = total * minimisers
         return list(refits)
 
-    def key(self, point: Array) -> Hashable:
+    def refit_key(self, point: Array) -> Hashable:
         """Points with equal keys have the same refit."""
         return np.flatnonzero(point).tobytes()
 

@@ -82,7 +82,7 @@ class TraceRegression(Regression):
             variance /= 2
         return 4 * sigma * np.sqrt(variance)
 
-    def price(self, size: int) -> float:
+    def penalty(self, size: int) -> float:
         """A rank fitted to noise gains twice its free parameters, give or take m^(1/3)."""
         fluctuation = _EDGE_PENALTY * size * self.domain.dim**_EDGE_EXPONENT
         return 2 * self.domain.degrees_of_freedom(size) + fluctuation
@@ -104,7 +104,7 @@ class TraceRegression(Regression):
         within_range = replace(self.domain, dim=rank).degrees_of_freedom(rank)
         return within_range + rotations
 
-    def on_frame(self, point: Array) -> Face:
+    def face_of(self, point: Array) -> Face:
         """The problem in the nonzero eigenvalues of `point`, with its eigenvectors fixed."""
         eigenvalues, eigenvectors = self.domain.factor(point)
         rank = int(np.count_nonzero(eigenvalues > ZERO_EIGENVALUE * self.domain.total))
@@ -126,7 +126,7 @@ class TraceRegression(Regression):
             self.risk, self.domain, rank, start, self.options, negligible, max_steps
         )
 
-    def key(self, point: Array) -> Hashable:
+    def refit_key(self, point: Array) -> Hashable:
         return self.domain.size(point)
 
     def _risks(self, points: list[Array]) -> Array:

@@ -12,7 +12,7 @@ _ZERO_OVERLAP = 1e-15  # under this it is rounding, which a square root would ma
 
 def root_of(target: object, dim: int) -> Array:
     """A matrix R with RRᴴ equal to the normalised target, which is a vector or a matrix."""
-    array = dense(as_array("target", target, (1, 2), complex_ok=True))
+    array = as_array("target", target, (1, 2), complex_ok=True)
     if array.shape not in ((dim,), (dim, 1), (dim, dim)) or not array.any():
         raise ValueError(
             f"target must be a nonzero vector of length {dim}, or a {dim}×{dim} matrix."

@@ -115,7 +115,7 @@ class RankSearch:
         for rank in ranks:
             if rank == 1:
                 continue
-            if self._problem.price(rank) > self._criterion(best) - self._fitter.statistic(full):
+            if self._problem.penalty(rank) > self._criterion(best) - self._fitter.statistic(full):
                 break  # it would lose even with the likelihood of the full fit
             best = min(best, self._candidate(full, rank), key=self._criterion)
         return best
@@ -132,7 +132,7 @@ class RankSearch:
 
     def _criterion(self, fit: FlooredFit) -> float:
         floor_penalty = FLOOR_PENALTY if fit.floor else 0.0
-        return fit.statistic + self._problem.price(fit.rank) + floor_penalty
+        return fit.statistic + self._problem.penalty(fit.rank) + floor_penalty
 
     def _n_parameters(self, fit: FlooredFit) -> int:
         of_rank = self._domain.degrees_of_freedom(fit.rank)

@@ -92,7 +92,7 @@ def read_expectations(
 ) -> Expectations:
     labels = list(labels) if isinstance(labels, Iterator) else labels
     x_masks, z_masks, n_qubits = parse_labels(labels)
-    y = dense(as_array("expectations", _in_order_of(labels, expectations), (1,), complex_ok=True))
+    y = as_array("expectations", _in_order_of(labels, expectations), (1,), complex_ok=True)
     if np.abs(y.imag).max() > _IMAGINARY_ROUNDING:
         raise ValueError("Expectations of Pauli matrices are real; these are not Hermitian data.")
     if np.abs(y).max() > max(_MAX_EXPECTATION, 1 + _NOISE_DEVIATIONS * (sigma or 0.0)):

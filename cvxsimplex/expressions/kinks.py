@@ -1,0 +1,118 @@
+"""Absolute values of single entries, as in trading costs and limits on turnover."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cvxpy as cp
+import numpy as np
+
+from cvxsimplex.core.arrays import Array, Coefficients, Indices, dense
+from cvxsimplex.core.errors import Declined
+from cvxsimplex.expressions.affine import read_affine
+from cvxsimplex.expressions.coordinates import Coordinates
+from cvxsimplex.expressions.entrywise import entrywise
+from cvxsimplex.expressions.linear import constant, is_linear, selection, through_sum
+from cvxsimplex.expressions.weights import Weights
+
+_MAX_KINK_ENTRIES = 1e7  # in each of a kink's dense matrices
+_SAME_LEVEL = 1e-15  # relative: levels this close differ only by rounding
+
+
+@dataclass(frozen=True)
+class Kink:
+    """Rows of linear @ x + constant + cost @ |x − level|, for x ≥ 0; NaN where no level applies."""
+
+    linear: Array
+    constant: Array
+    cost: Array
+    level: Array
+
+    @classmethod
+    def sum(cls, kinks: Sequence["Kink"], n_rows: int, size: int) -> "Kink":
+        zeros = np.broadcast_to(0.0, (n_rows, size))
+        level = common_holdings([kink.holdings for kink in kinks])
+        return cls(
+            linear=sum((kink.linear for kink in kinks), zeros),
+            constant=sum((kink.constant for kink in kinks), np.zeros(n_rows)),
+            cost=sum((kink.cost for kink in kinks), zeros),
+            level=np.full(size, np.nan) if level is None else level,
+        )
+
+
+def common_holdings(levels: list[Array]) -> Array | None:
+    """The holdings that all the kinks refer to; None if there is no kink."""
+    if not levels or np.isnan(levels).all():
+        return None
+    least = np.fmin.reduce(levels)
+    most = np.fmax.reduce(levels)
+    if (most - least > _SAME_LEVEL * most).any():
+        raise Declined("absolute values are taken about different holdings")
+    return most
+
+
+@dataclass(frozen=True)
+class _AbsoluteValues:
+    """weights @ (|u − centre| + linear_weight · (u + centre)), where u is the `argument`."""
+
+    argument: cp.Expression
+    weights: Weights
+    centre: Coefficients = 0.0
+    linear_weight: float = 0.0
+
+
+def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink | None:
+    """Read weights @ atom, where the atom is abs, norm1, pos or neg of an entrywise expression.
+
+    Each entry holds some |a x + b|. If a and b differ in sign, that is |a| · |x − level| with the
+    level −b / a. Otherwise a x + b keeps its sign on x ≥ 0, and the entry is linear.
+    """
+    term = _as_absolute_values(atom, weights)
+    if term is None or not is_linear(term.argument) or term.argument.is_complex():
+        return None
+    affine = read_affine(term.argument, space)
+    weight_matrix = term.weights.real().full(term.argument.size)
+    entries = entrywise(affine)
+    if entries is None or weight_matrix.shape[0] * space.size > _MAX_KINK_ENTRIES:
+        return None
+    places, a = entries
+    centre = np.ravel(term.centre)
+    b = affine.offset - centre
+    has_kink = a * b < 0
+    level = _one_level_each(places[has_kink], -b[has_kink] / a[has_kink], space.size)
+    if level is None:
+        return None
+    signs = np.where(has_kink, 0.0, np.sign(a + b))
+    rows = dense(weight_matrix)
+    to_coordinates = selection(places, space.size)
+    return Kink(
+        linear=(rows * ((signs + term.linear_weight) * a)) @ to_coordinates,
+        constant=rows @ (signs * b + term.linear_weight * (affine.offset + centre)),
+        cost=(rows * np.where(has_kink, np.abs(a), 0.0)) @ to_coordinates,
+        level=level,
+    )
+
+
+def _as_absolute_values(atom: cp.Expression, weights: Weights) -> _AbsoluteValues | None:
+    if isinstance(atom, cp.abs):
+        return _AbsoluteValues(atom.args[0], weights)
+    if isinstance(atom, cp.norm1):
+        return _AbsoluteValues(atom.args[0], through_sum(atom, weights))
+    if isinstance(atom, cp.maximum) and len(atom.args) == 2:
+        return _maximum_as_absolute_values(atom, weights)
+    return None
+
+
+def _maximum_as_absolute_values(atom: cp.maximum, weights: Weights) -> _AbsoluteValues | None:
+    """By max(u, c) = (|u − c| + u + c) / 2."""
+    argument, floor = sorted(atom.args, key=lambda arg: arg.is_constant())
+    if not floor.is_constant() or argument.size != atom.size:
+        return None
+    centre = np.broadcast_to(constant(floor), atom.shape)
+    return _AbsoluteValues(argument, weights.times(0.5), centre, linear_weight=1.0)
+
+
+def _one_level_each(places: Indices, levels: Array, size: int) -> Array | None:
+    """The levels by coordinate, NaN where there is none; None if a coordinate has two."""
+    by_coordinate = np.full(size, np.nan)
+    by_coordinate[places] = levels
+    return None if (by_coordinate[places] != levels).any() else by_coordinate
