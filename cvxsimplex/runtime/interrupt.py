@@ -13,7 +13,7 @@ Answer = TypeVar("Answer")
 
 _PATIENCE = 1.0  # seconds past the deadline, after which the call is left behind
 _WIND_DOWN = 0.5  # seconds that the call gets to end by itself after Ctrl-C
-_POLL = 0.05
+_POLL_INTERVAL = 0.05  # seconds between looks at the clock
 
 
 def interruptibly(call: Callable[[], Answer], options: Options) -> Answer:
@@ -32,7 +32,7 @@ def interruptibly(call: Callable[[], Answer], options: Options) -> Answer:
     thread = threading.Thread(target=work, name="cvxsimplex", daemon=True)
     try:
         thread.start()
-        while not _ends_within(future, _POLL):
+        while not _ends_within(future, _POLL_INTERVAL):
             _reclaim_ctrl_c()
             if options.time_left < -_PATIENCE:
                 raise OutOfTime
@@ -43,12 +43,12 @@ def interruptibly(call: Callable[[], Answer], options: Options) -> Answer:
     return future.result()
 
 
-def _ends_within(future: Future, seconds: float) -> bool:
+def _ends_within(future: Future[Answer], seconds: float) -> bool:
     return bool(wait([future], seconds).done)
 
 
 def _reclaim_ctrl_c() -> None:
-    """SCS and OSQP put their own handler in the place of Python's, and then look at it seldom."""
+    """SCS and OSQP replace Python's handler, and then seldom look at what theirs has caught."""
     handler = signal.getsignal(signal.SIGINT)
     if callable(handler) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, handler)

@@ -1,17 +1,17 @@
 """Calling HiGHS so that it stops at Ctrl-C, which neither CVXPY's call nor SciPy's does."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import highspy
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Matrix
+from cvxsimplex.core.arrays import Array, Mask, Matrix, SparseMatrix
 from cvxsimplex.core.options import GRACE, Options
 from cvxsimplex.runtime.interrupt import interruptibly
 
-# Tighter than HiGHS's own, so that linear rows hold as on the other routes.
+# Tighter than HiGHS's defaults, so that linear rows hold as on the other routes.
 TOLERANCES = {
     "mip_feasibility_tolerance": 1e-9,
     "primal_feasibility_tolerance": 1e-9,
@@ -19,6 +19,7 @@ TOLERANCES = {
     "small_matrix_value": 1e-12,
 }
 FEASIBILITY_SECONDS = 30.0  # the most that a search spends on finding any feasible support
+_OVERTIME = 2 * GRACE  # seconds past the deadline, after which HiGHS is told to stop
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,12 @@ class Programme:
     row_upper: Array
     lower: Array
     upper: Array
-    is_integer: Array
+    is_integer: Mask
     hessian: Matrix | None = None
 
 
-def feasibility_settings(options: Options) -> dict[str, Any]:
+def feasibility_settings(options: Options) -> dict[str, float]:
+    """HiGHS's options for a search for any feasible point."""
     seconds = min(max(options.time_left, GRACE), FEASIBILITY_SECONDS)
     return {**TOLERANCES, "time_limit": seconds}
 
@@ -44,13 +46,13 @@ def is_infeasible(solver: highspy.Highs) -> bool:
     return solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible
 
 
-def dual_ray(solver: Any) -> Any:
+def dual_ray(solver: highspy.Highs) -> tuple[highspy.HighsStatus, bool, Array] | None:
     """HiGHS's status, whether it has a proof of infeasibility, and that proof."""
     return solver.getDualRay() if is_infeasible(solver) else None
 
 
-def run(programme: Programme, settings: dict[str, Any], options: Options) -> highspy.Highs:
-    """Return the solver after its run. `settings` are HiGHS's options, by their own names."""
+def run(programme: Programme, settings: Mapping[str, object], options: Options) -> highspy.Highs:
+    """Return the solver after its run. `settings` are HiGHS's options, under its names."""
     solver = highspy.Highs()
     for name, value in {"log_to_console": options.solver_verbose, **settings}.items():
         if solver.setOptionValue(name, value) == highspy.HighsStatus.kError:
@@ -59,8 +61,8 @@ def run(programme: Programme, settings: dict[str, Any], options: Options) -> hig
     if file_name := settings.get("write_model_file"):
         solver.writeModel(file_name)
 
-    def stop_if_late(event: Any) -> None:
-        if options.time_left < -2 * GRACE:
+    def stop_if_late(event: "highspy.highs.HighsCallbackEvent") -> None:
+        if options.time_left < -_OVERTIME:
             event.interrupt()
 
     for callbacks in (solver.cbSimplexInterrupt, solver.cbIpmInterrupt, solver.cbMipInterrupt):
@@ -71,22 +73,29 @@ def run(programme: Programme, settings: dict[str, Any], options: Options) -> hig
 
 def _model(programme: Programme) -> highspy.HighsModel:
     model = highspy.HighsModel()
-    lp, rows = model.lp_, sp.csc_array(programme.rows)
+    lp = model.lp_
+    rows = sp.csc_array(programme.rows)
     lp.num_row_, lp.num_col_ = rows.shape
     lp.col_cost_ = programme.cost
-    lp.col_lower_, lp.col_upper_ = programme.lower, programme.upper
-    lp.row_lower_, lp.row_upper_ = programme.row_lower, programme.row_upper
+    lp.col_lower_ = programme.lower
+    lp.col_upper_ = programme.upper
+    lp.row_lower_ = programme.row_lower
+    lp.row_upper_ = programme.row_upper
     _fill(lp.a_matrix_, rows)
     if programme.is_integer.any():
         kinds = highspy.HighsVarType
         lp.integrality_ = [
-            kinds.kInteger if own else kinds.kContinuous for own in programme.is_integer
+            kinds.kInteger if is_integer else kinds.kContinuous
+            for is_integer in programme.is_integer
         ]
     if programme.hessian is not None and np.any(programme.hessian.data):
         model.hessian_.dim_ = lp.num_col_
-        _fill(model.hessian_, sp.tril(programme.hessian, format="csc"))
+        _fill(model.hessian_, sp.csc_array(sp.tril(programme.hessian)))
     return model
 
 
-def _fill(target: Any, columns: Matrix) -> None:
-    target.start_, target.index_, target.value_ = columns.indptr, columns.indices, columns.data
+def _fill(target: highspy.HighsSparseMatrix | highspy.HighsHessian, columns: SparseMatrix) -> None:
+    """Copy a matrix in compressed-column form."""
+    target.start_ = columns.indptr
+    target.index_ = columns.indices
+    target.value_ = columns.data
