@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Mask
-from cvxsimplex.runtime.jit import kernel
-from cvxsimplex.solvers.qp.kernel import SPARE_ROWS, UNFINISHED, minimize
+from cvxsimplex.core.arrays import Array, Indices, Mask
+from cvxsimplex.runtime.jit import inlined_kernel, kernel
+from cvxsimplex.solvers.qp.kernel import UNFINISHED, minimize
+from cvxsimplex.solvers.qp.workspace import VECTOR_ROWS
+
+_MAX_WARM_START_DIM = 16  # up to here, a problem starts from the solution of the one before
 
 
 def minimize_each(
@@ -17,9 +20,11 @@ def minimize_each(
         supports: For each row, the entries that may be nonzero.
     """
     points = np.zeros(linears.shape) if starts is None else starts.copy()
-    uppers = (
-        np.full((1, len(gram)), np.inf) if supports is None else np.where(supports, np.inf, 0.0)
-    )
+    uppers: Array
+    if supports is None:
+        uppers = np.full((1, len(gram)), np.inf)
+    else:
+        uppers = np.where(supports, np.inf, 0.0)
     solve_many(gram, np.sqrt(np.abs(gram.diagonal())), linears, uppers, points)
     return points
 
@@ -31,27 +36,58 @@ def solve_many(gram: Array, norms: Array, linears: Array, uppers: Array, points:
     `uppers` has one row of upper bounds for all, or one for each; a bound is 0 or infinite.
     A row of `points` that is zero starts from its best vertex or, with few columns, the last row.
     """
-    p = norms.size
-    factor, scratch = np.empty((p, p)), np.empty((SPARE_ROWS + 1, p + 1))
-    ones, zeros, places = np.empty((1, p)), np.zeros(p), np.zeros(p + 1, dtype=np.intp)
-    basis, free, total = places[:1], places[1:], ones[0, :1]
-    for j in range(p):
-        ones[0, j] = 1.0
+    dim = norms.size
+    factor = np.empty((dim, dim))
+    scratch = np.empty((VECTOR_ROWS + 1, dim + 1))
+    lower = np.zeros(dim)
+    indices = np.zeros(dim + 1, dtype=np.intp)
+    basis = indices[:1]
+    free = indices[1:]
+    sum_row = np.empty((1, dim))
+    for j in range(dim):
+        sum_row[0, j] = 1.0
+    total = sum_row[0, :1]
+    can_warm_start = dim <= _MAX_WARM_START_DIM and len(uppers) == 1
+
+    # Numba would compile `minimize` again for a literal False, and again for a literal 0.
+    stop_if_indefinite = dim < 0
     for row in range(len(points)):
-        x, linear, upper = points[row], linears[row], uppers[min(row, len(uppers) - 1)]
-        is_empty = row > 0 and p <= 16 and len(uppers) == 1
-        for j in range(p if is_empty else 0):
-            is_empty &= x[j] == 0
-        for j in range(p if is_empty else 0):  # neighbouring targets tend to be alike
-            x[j] = points[row - 1, j]
-        largest, lowest = 0.0, np.inf
-        for j in range(p):
-            value = gram[j, j] / 2 + linear[j]
-            if x[j] > largest or largest == 0 and value < lowest and upper[j] > 0:
-                basis[0], largest, lowest = j, x[j], value
-        status, size = UNFINISHED, np.intp(0)
+        x = points[row]
+        linear = linears[row]
+        upper = uppers[min(row, len(uppers) - 1)]
+        if can_warm_start and row > 0:
+            _copy_previous_if_zero(points, row)
+        _choose_basic(gram, linear, upper, x, basis)
+        size = int(np.intp(0))
+        status = UNFINISHED
         while status == UNFINISHED:
             status, size = minimize(
-                gram, norms, linear, ones, total, zeros, upper, x, basis, free, size, factor,
-                scratch, p < 0,
+                gram, norms, linear, sum_row, total, lower, upper,
+                x, basis, free, size, factor, scratch, stop_if_indefinite,
             )  # fmt: skip
+
+
+@inlined_kernel
+def _copy_previous_if_zero(points: Array, row: int) -> None:
+    """Neighbouring targets tend to be alike."""
+    dim = points.shape[1]
+    is_zero = True
+    for j in range(dim):
+        is_zero &= points[row, j] == 0
+    if is_zero:
+        for j in range(dim):
+            points[row, j] = points[row - 1, j]
+
+
+@inlined_kernel
+def _choose_basic(gram: Array, linear: Array, upper: Array, x: Array, basis: Indices) -> None:
+    """The largest entry of x. If x is zero it is the best vertex, to which `minimize` moves x."""
+    largest_entry = 0.0
+    least_value = np.inf
+    for j in range(x.size):
+        value = gram[j, j] / 2 + linear[j]
+        is_best_vertex = largest_entry == 0 and value < least_value and upper[j] > 0
+        if x[j] > largest_entry or is_best_vertex:
+            basis[0] = j
+            largest_entry = x[j]
+            least_value = value

@@ -1,23 +1,41 @@
-"""The Hessian of a quadratic loss on vectors, built only where a solver asks for it."""
+"""The Hessian of a quadratic loss on vectors, built only where a solver asks for it.
+
+    H = 2 diag(ridge) + 2 Σ weight · M,   with M = XᵀX for least squares, or a `Form`'s matrix
+
+Where the columns of X and the target y share a large offset, XᵀX holds little but that offset. On
+the simplex's plane Xβ − y = (X − y1ᵀ/total) β, and that *centred* design has no such cancellation.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Indices, Matrix, dense, is_mostly_filled
+from cvxsimplex.core.arrays import (
+    Array,
+    Coefficients,
+    Indices,
+    Matrix,
+    SparseMatrix,
+    dense,
+    entries_at,
+    is_mostly_filled,
+)
 from cvxsimplex.core.operators import Design
 from cvxsimplex.core.quadratic import Form, LeastSquares, Quadratic, Term
 
 FEW_COLUMNS = 256  # up to here, the whole Gram matrix of a tall design is the cheaper way
 NEAR = 1e-3  # a column this close to y, in squared distance over ‖y‖², signals a shared offset
 
+_STORAGE_GROWTH = 4  # times the rows that are needed; pages that are not touched cost nothing
+_MAX_CACHED_ENTRIES = 20_000_000  # past this, `CachedRows` drops the rows that it kept
+
 
 def diagonal(loss: Quadratic, dim: int) -> Array:
     total = np.full(dim, 2.0) * loss.ridge
     for weight, term in loss.terms:
-        own = term.matrix.diagonal() if isinstance(term, Form) else term.design.squared_norms
-        total += (2 * weight) * own
+        of_term = term.matrix.diagonal() if isinstance(term, Form) else term.design.squared_norms
+        total += (2 * weight) * of_term
     return total
 
 
@@ -25,18 +43,20 @@ def whole(loss: Quadratic, dim: int) -> Array:
     return Hessian(loss).extend(np.arange(dim))
 
 
-def rows(loss: Quadratic, chosen: Array, dim: int) -> Array:
+def rows(loss: Quadratic, chosen: Indices, dim: int) -> Array:
     block = np.zeros((chosen.size, dim))
     block[np.arange(chosen.size), chosen] = np.broadcast_to(2 * loss.ridge, dim)[chosen]
     for weight, term in loss.terms:
         if isinstance(term, Form):
             block += (2 * weight) * dense(term.matrix[chosen])
         else:
-            block += (2 * weight) * dense(term.design.matrix[:, chosen].T @ term.design.matrix)
+            X = term.design.matrix
+            block += (2 * weight) * _dense_product(X[:, chosen].T, X)
     return block
 
 
 def largest_rank(loss: Quadratic) -> float:
+    """A bound on the Hessian's rank: the number of squared residuals, if the loss has no more."""
     if np.any(loss.ridge) or any(isinstance(term, Form) for _, term in loss.terms):
         return np.inf
     return sum(term.target.size for _, term in loss.terms if isinstance(term, LeastSquares))
@@ -49,104 +69,142 @@ def prepare(loss: Quadratic, total: float) -> Quadratic:
 
 def centred(loss: Quadratic, total: float) -> Quadratic:
     """The same loss on the simplex's plane, without an offset that its columns and target share."""
-    return replace(loss, terms=tuple((w, _centred(term, total)) for w, term in loss.terms))
+    terms = tuple((weight, _centred(term, total)) for weight, term in loss.terms)
+    return replace(loss, terms=terms)
 
 
 def compress(loss: Quadratic, max_columns: int) -> Quadratic:
     """Replace tall designs of up to `max_columns` columns by their Gram matrices."""
-    terms = tuple(
-        (w, term.as_form if isinstance(term, LeastSquares) and _tall(term, max_columns) else term)
-        for w, term in loss.terms
-    )
+    terms = tuple((weight, _compressed(term, max_columns)) for weight, term in loss.terms)
     return replace(loss, terms=terms)
 
 
-def _tall(term: LeastSquares, max_columns: int) -> bool:
-    matrix = term.design.matrix  # the size of a sparse one is its number of stored entries
-    return matrix.shape[1] <= max_columns and 2 * matrix.size >= matrix.shape[1] ** 2
+def shared_offset(X: Array) -> Array | None:
+    """The mean column, if it dwarfs the differences between columns and so would drown them."""
+    mean_column = X.mean(axis=1)
+    mean_square = Design(X).squared_norms.mean()
+    return mean_column if mean_square < (1 + NEAR) * (mean_column @ mean_column) else None
+
+
+def _compressed(term: Term, max_columns: int) -> Term:
+    if isinstance(term, LeastSquares) and _is_tall(term, max_columns):
+        return term.as_form
+    return term
+
+
+def _is_tall(term: LeastSquares, max_columns: int) -> bool:
+    """Whether it has few columns, and its Gram matrix at most twice the entries that it stores."""
+    X = term.design.matrix
+    n_columns = X.shape[1]
+    return n_columns <= max_columns and 2 * X.size >= n_columns**2
 
 
 def _centred(term: Term, total: float) -> Term:
     if isinstance(term, Form) or not is_mostly_filled(term.design.matrix):
         return term
-    tall, target = _tall(term, FEW_COLUMNS), term.target
-    squares = term.as_form.matrix.diagonal() if tall else term.design.squared_norms
-    if not shares_offset(total * total * squares, total * term.gradient_at_zero, target @ target):
+    if not _shares_offset(term, total):
         return term
-    # On the plane Xβ − y = (X − y1ᵀ/total)β, whose Gram matrix has no cancellation.
-    return LeastSquares(Design(dense(term.design.matrix) - target[:, None] / total), 0 * target)
+    X = dense(term.design.matrix) - term.target[:, None] / total
+    return LeastSquares(Design(X), 0 * term.target)
 
 
-def shares_offset(squares: Array, slopes: Array, target_square: float) -> bool:
-    """Whether some column, with these ‖x‖² and −2xᵀy, is far nearer to y than y is to zero."""
-    return bool((squares + slopes).min() < (NEAR - 1) * target_square)
+def _shares_offset(term: LeastSquares, total: float) -> bool:
+    """Whether the fit at some vertex is far nearer to y than y is to zero."""
+    if _is_tall(term, FEW_COLUMNS):
+        squared_norms = term.as_form.matrix.diagonal()  # that matrix is needed anyway
+    else:
+        squared_norms = term.design.squared_norms
+    changes_from_zero = total * total * squared_norms + total * term.gradient_at_zero
+    return bool(changes_from_zero.min() < (NEAR - 1) * (term.target @ term.target))
 
 
-def shared_offset(X: Array) -> Array | None:
-    """The mean column, if it dwarfs the differences between columns and so would drown them."""
-    centre, squares = X.mean(axis=1), Design(X).squared_norms
-    return centre if squares.mean() < (1 + NEAR) * (centre @ centre) else None
+def _dense_product(left: Matrix, right: Matrix) -> Array:
+    return dense(left @ right)
+
+
+def add_on_equal(block: Array, rows: Indices, columns: Indices, entries: Coefficients) -> None:
+    """Add to `block` the part of the diagonal matrix of `entries` on these rows and columns."""
+    i, j = np.nonzero(rows[:, None] == columns)
+    block[i, j] += entries_at(entries, rows[i])
+
+
+class _RowStack:
+    """A dense or sparse matrix that grows by rows."""
+
+    def __init__(self) -> None:
+        self._dense: Array | None = None
+        self._sparse: SparseMatrix | None = None
+        self._n_rows = 0
+
+    @property
+    def matrix(self) -> Matrix:
+        if self._dense is not None:
+            return self._dense[: self._n_rows]
+        assert self._sparse is not None
+        return self._sparse
+
+    def append(self, new: Matrix) -> None:
+        start = self._n_rows
+        self._n_rows += new.shape[0]
+        if isinstance(new, np.ndarray):
+            self._reserve(start, new.shape[1])[start : self._n_rows] = new
+        elif self._sparse is None:
+            self._sparse = new
+        else:
+            self._sparse = sp.vstack([self._sparse, new], format="csr")
+
+    def _reserve(self, n_filled: int, n_columns: int) -> Array:
+        if self._dense is None or len(self._dense) < self._n_rows:
+            larger = np.empty((_STORAGE_GROWTH * self._n_rows, n_columns))
+            if self._dense is not None:
+                larger[:n_filled] = self._dense[:n_filled]
+            self._dense = larger
+        return self._dense
 
 
 class Hessian:
-    """Rows of the Hessian for a growing list of columns, which may repeat."""
+    """Rows of the Hessian for a growing list of columns, which may repeat.
+
+    For each term it keeps those columns of the design or of the form's matrix, as rows.
+    """
 
     def __init__(self, loss: Quadratic) -> None:
-        self.columns = np.empty(0, dtype=np.intp)
-        self._loss, self._has_ridge = loss, bool(np.any(loss.ridge))
-        self._kept: list[Matrix] = [None] * len(loss.terms)
+        self.columns: Indices = np.empty(0, dtype=np.intp)
+        self._loss = loss
+        self._has_ridge = bool(np.any(loss.ridge))
+        self._stacks = [_RowStack() for _ in loss.terms]
 
-    def extend(self, new: Array) -> Array:
+    def extend(self, new: Indices) -> Array:
         """Append `new` to the columns, and return the block of their rows and all the columns."""
         self.columns = np.concatenate([self.columns, new])
         block = np.zeros((new.size, self.columns.size))
-        for position, (weight, term) in enumerate(self._loss.terms):
+        for (weight, term), stack in zip(self._loss.terms, self._stacks):
             if isinstance(term, Form):
-                rows = term.matrix[new]
-                self._keep(position, rows)
-                part = rows[:, self.columns]
+                new_rows = term.matrix[new]
+                stack.append(new_rows)
+                of_term = dense(new_rows[:, self.columns])
             else:
-                rows = term.design.matrix[:, new].T
-                part = rows @ self._keep(position, rows).T
-            block += (2 * weight) * dense(part)
+                new_rows = term.design.matrix[:, new].T
+                stack.append(new_rows)
+                of_term = _dense_product(new_rows, stack.matrix.T)
+            block += (2 * weight) * of_term
         if self._has_ridge:
             add_on_equal(block, new, self.columns, 2 * self._loss.ridge)
         return block
 
     def times(self, weights: Array, dim: int) -> Array:
         """The product of the Hessian with the vector that has these weights on the columns."""
-        total = np.zeros(dim)
+        product = np.zeros(dim)
         if self._has_ridge:
-            total += np.bincount(self.columns, weights, dim) * (2 * self._loss.ridge)
-        for (weight, term), kept in zip(self._loss.terms, self._kept):
-            part = (weights * (2 * weight)) @ kept[: weights.size]
-            total += part if isinstance(term, Form) else term.operator.adjoint(part)
-        return total
-
-    def _keep(self, position: int, rows: Matrix) -> Matrix:
-        kept, end = self._kept[position], self.columns.size
-        start = end - rows.shape[0]
-        if sp.issparse(rows):
-            self._kept[position] = rows if kept is None else sp.vstack([kept, rows], format="csr")
-            return self._kept[position]
-        if kept is None or len(kept) < end:
-            self._kept[position] = np.empty((4 * end, rows.shape[1]))  # untouched pages are free
-            if kept is not None:
-                self._kept[position][:start] = kept[:start]
-        self._kept[position][start:end] = rows
-        return self._kept[position][:end]
-
-
-def add_on_equal(block: Array, rows: Array, columns: Array, entries: Array | float) -> None:
-    """Add to `block` the part of the diagonal matrix of `entries` on these rows and columns."""
-    i, j = np.nonzero(rows[:, None] == columns)
-    block[i, j] += entries[rows[i]] if isinstance(entries, np.ndarray) and entries.ndim else entries
+            product += np.bincount(self.columns, weights, dim) * (2 * self._loss.ridge)
+        for (weight, term), stack in zip(self._loss.terms, self._stacks):
+            combination = (weights * (2 * weight)) @ stack.matrix
+            product += combination if isinstance(term, Form) else term.operator.adjoint(combination)
+        return product
 
 
 class CachedRows:
     """The Hessian's diagonal, and those of its rows that have been asked for."""
-
-    _MAX_ENTRIES = 20_000_000  # past this, the rows that were kept are dropped
 
     def __init__(self, loss: Quadratic, dim: int) -> None:
         self.diagonal = diagonal(loss, dim)
@@ -157,7 +215,7 @@ class CachedRows:
         dim = self.diagonal.size
         wanted = chosen.tolist()
         if missing := [j for j in wanted if j not in self._rows]:
-            if len(self._rows) * dim > self._MAX_ENTRIES:
+            if len(self._rows) * dim > _MAX_CACHED_ENTRIES:
                 self._rows = {}
                 missing = wanted
             self._rows |= zip(missing, rows(self._loss, np.array(missing), dim))

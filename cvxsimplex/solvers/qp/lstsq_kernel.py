@@ -1,31 +1,57 @@
-"""Compiled loops around the active-set kernel, for problems that Python would only delay."""
+"""One small least-squares problem in one compiled call, which Python would only delay.
+
+    minimise ½ ‖Xβ − y‖² + linear · β   on the unit simplex
+
+The working set starts as the columns with the best vertices. Each round extends its Gram matrix,
+minimises on it with the active-set kernel, and gets the whole gradient from one product Xᵀ(Xβ).
+This is the method of `ActiveSet`, without bounds or rows. The loops over X are in `design`.
+"""
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Matrix
-from cvxsimplex.runtime.jit import kernel
-from cvxsimplex.solvers.qp.factor import add_multiple
+from cvxsimplex.core.arrays import Array, Indices, Matrix
+from cvxsimplex.runtime.jit import inlined_kernel, kernel
+from cvxsimplex.solvers.qp.design import (
+    combine_columns,
+    copy_columns,
+    extend_gram,
+    sum_squares_of_columns,
+    transpose_times,
+)
 from cvxsimplex.solvers.qp.hessian import NEAR
-from cvxsimplex.solvers.qp.kernel import SPARE_ROWS, UNFINISHED, minimize
+from cvxsimplex.solvers.qp.kernel import UNFINISHED, minimize
 from cvxsimplex.solvers.qp.pricing import LEAST_BATCH, best_few, choose_entering
+from cvxsimplex.solvers.qp.workspace import TINY, VECTOR_ROWS
 
 _MAX_ENTRIES = 2_000_000  # of X, up to which one compiled call is the fastest way, and brief
+_LEAST_SQUARED_DISTANCE = 1e-280  # from y to a column; under this, products underflow
+_TIED_VERTICES = 1e-9  # of the best vertex's value: is added to each difference from that value
+
+# The working set has room for so many columns for each row of X, and so many more.
+_CAPACITY_PER_ROW = 4
+_SPARE_CAPACITY = 8 * LEAST_BATCH
+
+# Vectors of one length and type are the rows of one allocation. They are taken out by index, since
+# unpacking gives them another Numba type, for which every kernel would be compiled again.
+_NORMS, _LINEAR, _PRODUCT, _MERIT = range(4)  # over all the columns
+_X, _LOWER, _UPPER, _SET_NORMS, _SET_LINEAR = range(5)  # over the working set
+_WORKING_SET, _FREE, _BASIS = range(3)  # of indices
 
 
-def try_small(X: Matrix, y: Array, tilt: Array | None = None) -> Array | None:
-    """argmin ½‖Xβ − y‖² + tilt · β over the unit simplex, or None if the general solver must do it.
+def try_small(X: Matrix, y: Array, linear: Array | None = None) -> Array | None:
+    """argmin ½‖Xβ − y‖² + linear · β on the unit simplex, or None if the general solver must do it.
 
     That is so when X is large or sparse, is not finite, or shares a large offset with y.
     """
     if type(X) is not np.ndarray or X.size > _MAX_ENTRIES:
         return None
-    transposed = X.flags.f_contiguous
-    weights = np.zeros(X.shape[1]) if tilt is None else tilt.copy()
-    data = _one_type(X.T if transposed else X)
-    return weights if _solve_one(data, transposed, _one_type(y), weights) else None
+    is_transposed = X.flags.f_contiguous
+    weights = np.zeros(X.shape[1]) if linear is None else linear.copy()
+    data = _as_one_type(X.T if is_transposed else X)
+    return weights if _solve_one(data, is_transposed, _as_one_type(y), weights) else None
 
 
-def _one_type(array: Array) -> Array:
+def _as_one_type(array: Array) -> Array:
     """A contiguous read-only view, so that every input shares one compilation."""
     view = np.ascontiguousarray(array).view()
     view.setflags(write=False)
@@ -33,101 +59,132 @@ def _one_type(array: Array) -> Array:
 
 
 @kernel
-def _correlate(data: Array, transposed: bool, vector: Array, out: Array) -> None:
-    """out = Xᵀ vector, where `data` is X or its transpose."""
-    if transposed:
-        for j in range(out.size):
-            total = 0.0
-            for i in range(vector.size):
-                total += data[j, i] * vector[i]
-            out[j] = total
-    else:
-        for j in range(out.size):
-            out[j] = 0.0
-        for i in range(vector.size):
-            for j in range(out.size):
-                out[j] += vector[i] * data[i, j]
+def _solve_one(data: Array, is_transposed: bool, y: Array, out: Array) -> bool:
+    """Replace the linear term in `out` by the solution, and say whether that worked."""
+    vectors = np.zeros((_MERIT + 1, out.size))
+    norms = vectors[_NORMS]
+    linear = vectors[_LINEAR]
+    merit = vectors[_MERIT]
+    sum_squares_of_columns(data, is_transposed, norms)
+    transpose_times(data, is_transposed, y, linear)
+    if not _set_up(y, out, norms, linear, merit):
+        return False
+    return _run_rounds(data, is_transposed, y.size, norms, linear, merit, vectors[_PRODUCT], out)
 
 
-@kernel
-def _solve_one(data: Array, transposed: bool, y: Array, out: Array) -> bool:
-    """Replace the tilt in `out` by the solution, and say whether that worked."""
-    n, p = y.size, out.size
-    vectors = np.zeros((4, p))
-    norms, linear, product, reduced = vectors[0], vectors[1], vectors[2], vectors[3]
-    for a in range(data.shape[0]):
-        if transposed:
-            total = 0.0
-            for i in range(n):
-                total += data[a, i] * data[a, i]
-            norms[a] = total
-        else:
-            for j in range(p):
-                norms[j] += data[a, j] * data[a, j]
-    _correlate(data, transposed, y, linear)
-    target, lowest = 0.0, np.inf
-    for i in range(n):
-        target += y[i] * y[i]
-    for j in range(p):
-        distance = norms[j] - 2 * linear[j] + target
-        if not NEAR * target + 1e-280 <= distance < np.inf:
-            return False
-        product[j], norms[j], linear[j] = (
-            distance + 2 * out[j],
-            np.sqrt(norms[j]),
-            out[j] - linear[j],
-        )
-        lowest, out[j] = min(lowest, product[j]), 0.0
-    for j in range(p):
-        reduced[j] = 1 / (product[j] - lowest + 1e-9 * abs(lowest) + 1e-290)
+@inlined_kernel
+def _run_rounds(
+    data: Array, is_transposed: bool, n_rows: int, norms: Array, linear: Array, merit: Array,
+    product: Array, out: Array,
+) -> bool:  # fmt: skip
+    """Write the solution into `out`, unless the working set outgrows its room."""
+    dim = out.size
+    capacity = min(dim, _CAPACITY_PER_ROW * n_rows + _SPARE_CAPACITY)
+    on_set = np.zeros((_SET_LINEAR + 1, capacity))
+    x = on_set[_X]
+    indices = np.zeros((_BASIS + 1, capacity), dtype=np.intp)
+    working_set = indices[_WORKING_SET]
+    basis = indices[_BASIS, :1]
+    columns = np.empty((capacity, n_rows))
+    gram = np.empty((capacity, capacity))
+    factor = np.empty((capacity, capacity))
+    scratch = np.empty((VECTOR_ROWS + 1, capacity + 1))
+    sum_row = np.empty((1, capacity))
+    fit = np.empty(n_rows)
 
-    room = min(p, 4 * n + 8 * LEAST_BATCH)
-    columns, gram, factor = np.empty((room, n)), np.empty((room, room)), np.empty((room, room))
-    local, scratch = np.zeros((5, room)), np.empty((SPARE_ROWS + 1, room + 1))
-    x, upper, ones = local[0], local[1], np.empty((1, room))
-    places = np.zeros((3, room), dtype=np.intp)
-    members, free, basis = places[0], places[1], places[2, :1]
-    fit, k, size = np.empty(n), np.intp(0), np.intp(0)
-    entering = best_few(reduced, p if p <= 2 * LEAST_BATCH else LEAST_BATCH)
-    for a in range(entering.size):
-        if reduced[entering[a]] > reduced[entering[basis[0]]]:
-            basis[0] = a
+    # Numba would compile the kernels again for a literal False, and again for a literal 0.
+    stop_if_indefinite = dim < 0
+    n_columns = int(np.intp(0))
+    n_free = n_columns
+
+    entering = best_few(merit, dim if dim <= 2 * LEAST_BATCH else LEAST_BATCH)
+    basis[0] = _place_of_best(merit, entering)
+    reduced_gradient = merit  # takes over its memory
     while entering.size:
-        old, k = k, k + entering.size
-        if k > room:
+        n_old = n_columns
+        n_columns += entering.size
+        if n_columns > capacity:
             return False
-        for a in range(old, k):
-            j = members[a] = entering[a - old]
-            upper[a], ones[0, a], local[2, a], local[3, a] = np.inf, 1.0, norms[j], linear[j]
-            if transposed:
-                for i in range(n):
-                    columns[a, i] = data[j, i]
-        for i in range(0 if transposed else n):
-            for a in range(old, k):
-                columns[a, i] = data[i, members[a]]
-        block = np.dot(columns[old:k], columns[:k].T)
-        for a in range(old, k):
-            for b in range(k):
-                gram[a, b] = gram[b, a] = block[a - old, b]
+        _admit(entering, n_old, norms, linear, working_set, on_set, sum_row)
+        copy_columns(data, is_transposed, working_set, n_old, n_columns, columns)
+        extend_gram(columns, n_old, n_columns, gram)
         status = UNFINISHED
         while status == UNFINISHED:
-            status, size = minimize(
-                gram, local[2], local[3], ones, ones[0, :1], local[4], upper, x[:k], basis, free,
-                size, factor, scratch, k < 0,
+            status, n_free = minimize(
+                gram, on_set[_SET_NORMS], on_set[_SET_LINEAR], sum_row, sum_row[0, :1],
+                on_set[_LOWER], on_set[_UPPER], x[:n_columns], basis, indices[_FREE], n_free,
+                factor, scratch, stop_if_indefinite,
             )  # fmt: skip
-        if k == p:
+        if n_columns == dim:
             break
-        for i in range(n):
-            fit[i] = 0.0
-        for a in range(k):
-            if x[a] != 0:
-                add_multiple(fit, x[a], columns[a])
-        _correlate(data, transposed, fit, product)
-        basic = members[basis[0] : basis[0] + 1]
-        level = product[basic[0]] + linear[basic[0]]
-        for j in range(p):
-            reduced[j] = product[j] + linear[j] - level
-        entering = choose_entering(reduced, product, linear, norms, members[:k], x, basic)
-    for a in range(k):
-        out[members[a]] = x[a]
-    return k > 0
+        combine_columns(columns, x, n_columns, fit)
+        transpose_times(data, is_transposed, fit, product)
+        basic = working_set[basis[0] : basis[0] + 1]
+        _reduce_gradient(product, linear, basic[0], reduced_gradient)
+        entering = choose_entering(
+            reduced_gradient, product, linear, norms, working_set[:n_columns], x, basic
+        )
+    for a in range(n_columns):
+        out[working_set[a]] = x[a]
+    return n_columns > 0
+
+
+@inlined_kernel
+def _set_up(y: Array, out: Array, norms: Array, linear: Array, merit: Array) -> bool:
+    """Make the terms of the programme, and say whether the data suit this way of solving it.
+
+    Args:
+        out: Comes as the caller's linear term, and is cleared.
+        norms: Come as the squared norms of the columns, and lose the square.
+        linear: Comes as Xᵀy, and becomes the whole linear term.
+        merit: Becomes positive, and the larger the better the column's vertex is.
+    """
+    target_square = 0.0
+    for i in range(y.size):
+        target_square += y[i] * y[i]
+    values = merit  # twice the objective at each vertex, until the last loop
+    least_value = np.inf
+    for j in range(out.size):
+        squared_distance = norms[j] - 2 * linear[j] + target_square
+        if not NEAR * target_square + _LEAST_SQUARED_DISTANCE <= squared_distance < np.inf:
+            return False
+        values[j] = squared_distance + 2 * out[j]
+        least_value = min(least_value, values[j])
+        norms[j] = np.sqrt(norms[j])
+        linear[j] = out[j] - linear[j]
+        out[j] = 0.0
+    for j in range(out.size):
+        merit[j] = 1 / (values[j] - least_value + _TIED_VERTICES * abs(least_value) + TINY)
+    return True
+
+
+@inlined_kernel
+def _place_of_best(merit: Array, candidates: Indices) -> int:
+    best = 0
+    for a in range(candidates.size):
+        if merit[candidates[a]] > merit[candidates[best]]:
+            best = a
+    return best
+
+
+@inlined_kernel
+def _admit(
+    entering: Indices, start: int, norms: Array, linear: Array, working_set: Indices,
+    on_set: Array, sum_row: Array,
+) -> None:  # fmt: skip
+    """Put the columns `entering` into the working set, from the place `start` on."""
+    for a in range(start, start + entering.size):
+        j = entering[a - start]
+        working_set[a] = j
+        on_set[_UPPER, a] = np.inf
+        on_set[_SET_NORMS, a] = norms[j]
+        on_set[_SET_LINEAR, a] = linear[j]
+        sum_row[0, a] = 1.0
+
+
+@inlined_kernel
+def _reduce_gradient(product: Array, linear: Array, basic: int, out: Array) -> None:
+    """With the sum as the only row, that is the gradient less its basic entry."""
+    basic_gradient = product[basic] + linear[basic]
+    for j in range(out.size):
+        out[j] = product[j] + linear[j] - basic_gradient

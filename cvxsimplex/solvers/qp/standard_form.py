@@ -1,187 +1,179 @@
-"""The simplex and its limits, in the terms of the active-set kernel."""
+"""The simplex and its linear constraints, as the equality rows and the box that the kernel takes.
+
+    x = base + unit · (the sum of each entry's segments),   rows @ z = rhs,   lower ≤ z ≤ upper
+
+The variables z are one slack for each linear row, then the segments. An entry has one segment, from
+its lower bound to its upper one, or two where its holding lies between them. On each segment
+|x − holding| is linear, so trading costs and limits on turnover are too.
+
+Row 0 sums the segments. Row i + 1 says that slack i equals linear row i, less its value at `base`,
+and divided by its largest coefficient. The slack's bounds are that row's limits.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, Coefficients, Indices
 from cvxsimplex.core.constraints import LinearConstraints
 from cvxsimplex.core.errors import NoSolution
-from cvxsimplex.core.options import Options
-from cvxsimplex.core.problem import Problem
+from cvxsimplex.core.problem import Problem, Trading
 from cvxsimplex.core.solution import Multipliers
 from cvxsimplex.core.status import Status
-from cvxsimplex.solvers.qp import kernel as qp_kernel
 
-FEASIBILITY = 1e-11  # relative to a row's largest coefficient
+_BOUND_TOLERANCE = 1e-13  # of the total: by so much, the bounds may contradict it or each other
+
+
+@dataclass(frozen=True, eq=False)
+class _Segments:
+    """The first segment of every entry, and then the second segments, in the units of x.
+
+    Attributes:
+        rows: The coefficients of the linear rows.
+        rows_at_base: Their values when all segments are zero.
+    """
+
+    owner: Indices
+    widths: Array
+    rows: Array
+    rows_at_base: Array
+    cost: Coefficients = 0.0
+
+    def split_at_holdings(self, trading: Trading, base: Array) -> "_Segments":
+        kinks = trading.holdings - base
+        split = np.flatnonzero((kinks > 0) & (kinks < self.widths))
+        owner = np.concatenate([self.owner, split])
+        widths = np.concatenate([self.widths, self.widths[split] - kinks[split]])
+        widths[split] = kinks[split]
+        # The derivative of |x − holding| on each segment.
+        signs = np.concatenate([np.where(kinks > 0, -1.0, 1.0), np.ones(split.size)])
+        return _Segments(
+            owner,
+            widths,
+            rows=self.rows[:, owner] + signs * trading.rows[:, owner],
+            rows_at_base=self.rows_at_base + trading.rows @ np.abs(kinks),
+            cost=signs * trading.rates[owner],
+        )
 
 
 class StandardForm:
-    """x = base + unit · (the sum of each entry's segments), with rows @ z = rhs for z in a box.
+    """The constraints and the trading cost of one problem, in z.
 
-    The variables z are one slack for each row of the limits, then the segments. An entry has one
-    segment, or two where its holding puts a kink in the cost of trading it.
+    Attributes:
+        base: The lower bounds of x.
+        unit: The power of two nearest to the total, which scales without rounding.
+        owner: For each segment, its entry of x.
+        has_kinks: Whether some entry has two segments.
+        cost: For each segment, the rate at which the trading cost changes along it.
+        row_scale: The divisor of each linear row.
+
+    Raises:
+        NoSolution: If the bounds alone leave no point of the simplex.
     """
 
     def __init__(self, problem: Problem) -> None:
-        dim, total = problem.domain.dim, problem.domain.total
-        self.constraints = limits = problem.linear_constraints
-        self.dim, self.base = dim, limits.lower
-        self.unit = 2.0 ** round(np.log2(total))  # a power of two scales without rounding
-        self.n_slacks = slacks = len(limits.rows)
-        self.owner = np.arange(dim)
-        if not np.isfinite(self.base).all():
-            raise NoSolution(
-                Status.INFEASIBLE, "An infinite limit is on the wrong side.", is_proved=True
-            )
-        width, rows, used = limits.upper - self.base, limits.rows, limits.rows @ self.base
-        self.cost: Array | float = 0.0
-        spare = total - self.base.sum()
-        if min(width.min(), spare, width.sum() - spare) < -1e-13 * total:
-            raise _bounds_conflict(limits, total)
-        width = np.maximum(width, 0.0)
+        total = problem.domain.total
+        self.constraints = constraints = problem.linear_constraints
+        self.dim = problem.domain.dim
+        self.base = constraints.lower
+        self.unit: float = 2.0 ** round(np.log2(total))
+        self.n_slacks = len(constraints.rows)
 
-        if (trading := problem.trading) is not None:
-            kink = trading.holdings - self.base
-            split = np.flatnonzero((kink > 0) & (kink < width))
-            self.owner = np.concatenate([self.owner, split])
-            side = np.concatenate([np.where(kink > 0, -1.0, 1.0), np.ones(split.size)])
-            width = np.concatenate([width, width[split] - kink[split]])
-            width[split] = kink[split]
-            rows = rows[:, self.owner] + side * trading.rows[:, self.owner]
-            used = used + trading.rows @ np.abs(kink)
-            self.cost = side * trading.rates[self.owner]
+        segments = _whole_entries(constraints, total)
+        if problem.trading is not None:
+            segments = segments.split_at_holdings(problem.trading, self.base)
+        self.owner = segments.owner
+        self.cost = segments.cost
+        self.has_kinks = self.owner.size > self.dim
+        self.n_variables = self.n_slacks + self.owner.size
 
-        self.row_scale = np.abs(rows).max(axis=1)
+        self.row_scale = np.abs(segments.rows).max(axis=1)
         self.row_scale[self.row_scale == 0] = 1.0
-        self.rows = np.zeros((slacks + 1, slacks + width.size))
-        self.rows[0, slacks:] = 1.0
-        self.rows[1:, slacks:] = rows / self.row_scale[:, None]
+        self.rows = np.zeros((1 + self.n_slacks, self.n_variables))
+        self.rows[0, self.n_slacks :] = 1.0
+        self.rows[1:, self.n_slacks :] = segments.rows / self.row_scale[:, None]
         np.fill_diagonal(self.rows[1:], -1.0)
-        self.rhs = np.zeros(slacks + 1)
-        self.rhs[0] = max(spare, 0.0) / self.unit
-        self.lower = np.zeros(slacks + width.size)
-        self.lower[:slacks] = (limits.row_lower - used) / self.row_scale / self.unit
-        self.upper = np.concatenate([(limits.row_upper - used) / self.row_scale, width]) / self.unit
+        self.rhs = np.zeros(1 + self.n_slacks)
+        self.rhs[0] = max(total - self.base.sum(), 0.0) / self.unit
 
-    def point(self, members: Array, z: Array) -> Array:
-        """The x for which the variables `members`, slacks first, are z and the others zero."""
-        if slacks := self.n_slacks:
-            members, z = members[slacks:] - slacks, z[slacks:]
-        x = np.bincount(self.owner[members], z * self.unit, self.dim)
+        slack_lower = (constraints.row_lower - segments.rows_at_base) / self.row_scale
+        slack_upper = (constraints.row_upper - segments.rows_at_base) / self.row_scale
+        self.lower = np.zeros(self.n_variables)
+        self.lower[: self.n_slacks] = slack_lower / self.unit
+        self.upper = np.concatenate([slack_upper, segments.widths]) / self.unit
+
+    def point(self, variables: Indices, z: Array) -> Array:
+        """The x for which these variables, all the slacks first, are z, and the others are zero."""
+        n_slacks = self.n_slacks
+        segments = variables[n_slacks:] - n_slacks if n_slacks else variables
+        x: Array = np.bincount(self.owner[segments], z[n_slacks:] * self.unit, self.dim)
         x += self.base
         return np.minimum(x, self.constraints.upper, out=x)
 
-    def slope(self, gradient: Array) -> Array:
-        """The gradient in z, trading costs included, of a function with this gradient in x."""
-        segments = gradient if self.owner.size == self.dim else gradient[self.owner]
-        slope = (segments + self.cost) * self.unit
-        return np.concatenate([np.zeros(self.n_slacks), slope]) if self.n_slacks else slope
+    def gradient_in_z(self, gradient: Array) -> Array:
+        """That of a function with this gradient in x, plus the trading cost."""
+        of_owners = gradient[self.owner] if self.has_kinks else gradient
+        of_segments = (of_owners + self.cost) * self.unit
+        if not self.n_slacks:
+            return of_segments
+        return np.concatenate([np.zeros(self.n_slacks), of_segments])
 
-    def feasible_vertex(
-        self, merit: Array, near: Array | None, options: Options
-    ) -> tuple[Array, Array]:
-        """A feasible z and its basis: close to the point `near`, or on the entries of low merit."""
-        slacks = self.n_slacks
-        z = np.zeros(self.lower.size)
-        segments, width = z[slacks:], self.upper[slacks:]
-        if near is not None:
-            wanted = np.maximum(near - self.base, 0.0) / self.unit
-            segments[: self.dim] = np.minimum(wanted, width[: self.dim])
-            rest = (wanted - segments[: self.dim])[self.owner[self.dim :]]
-            segments[self.dim :] = np.minimum(rest, width[self.dim :])
-            segments *= min(1.0, self.rhs[0] / (segments.sum() or 1.0))
-        missing = self.rhs[0] - segments.sum()
-        if missing > 1e-14:
-            costs, room = merit[self.owner], np.minimum(width - segments, missing)
-            order = costs.argmin(keepdims=True)
-            if room[order[0]] < missing:
-                order = np.argsort(costs, kind="stable")
-            filled = np.cumsum(room[order]) - room[order]
-            segments[order] += np.clip(missing - filled, 0.0, room[order])
-            np.minimum(segments, width, out=segments)
-        roomiest = np.where(segments > 0, np.minimum(segments, width - segments), -1.0).argmax()
-        basis = np.append(slacks + roomiest, np.arange(slacks))
-        z[:slacks] = self.rows[1:, slacks:] @ segments
-        if slacks:
-            self._remove_violations(z, basis, options)
-        return z, basis
+    def row_multipliers(self, basis: Indices, gradient_in_z: Array) -> Array:
+        """The λ for which the reduced gradient, gradient − λ @ rows, is zero on the basis."""
+        return np.linalg.solve(self.rows[:, basis].T, gradient_in_z[basis])
 
-    def _remove_violations(self, z: Array, basis: Array, options: Options) -> None:
-        """Phase one: push each violated slack towards its range, and keep it there once in."""
-        k, slacks = z.size, self.n_slacks
-        scratch = np.empty((qp_kernel.SPARE_ROWS + basis.size, k + 1))
-        n_violated = np.inf
-        while True:
-            low, high = z < self.lower - FEASIBILITY, z > self.upper + FEASIBILITY
-            count = np.count_nonzero(low | high)
-            if count == 0:
-                np.clip(z, self.lower, self.upper, out=z)
-                return
-            if count == n_violated:
-                message = self._explain_rows(low[:slacks], high[:slacks], z)
-                certificate = self._farkas(basis, high - low.astype(float))
-                raise NoSolution(Status.INFEASIBLE, message, certificate=certificate)
-            n_violated = count
-            lower = np.where(low, -np.inf, np.where(high, self.upper, self.lower))
-            upper = np.where(high, np.inf, np.where(low, self.lower, self.upper))
-            np.clip(z, lower, upper, out=z)
-            status = qp_kernel.UNFINISHED
-            while status == qp_kernel.UNFINISHED:
-                options.require_time()
-                status, _ = qp_kernel.minimize(
-                    np.zeros((1, 1)), np.zeros(k), high - low.astype(float), self.rows, self.rhs,
-                    lower, upper, z, basis, np.empty(k, dtype=np.intp), 0,
-                    np.empty((min(k, 2 * basis.size + 2),) * 2), scratch, False,
-                )  # fmt: skip
+    def multipliers(self, z: Array, basis: Indices, gradient: Array) -> tuple[Multipliers, float]:
+        """The multipliers at a solution z with this gradient in x, and their duality gap."""
+        gradient_in_z = self.gradient_in_z(gradient)
+        row_multipliers = self.row_multipliers(basis, gradient_in_z)
+        reduced = gradient_in_z - row_multipliers @ self.rows
+        is_held_by_bound = np.where(reduced > 0, z == self.lower, z == self.upper)
+        # Every variable lies within rhs[0] of zero, which limits what rounding can hide.
+        gap = float(np.abs(reduced[~is_held_by_bound]).sum() * 2 * self.rhs[0])
+        of_bounds = np.where(is_held_by_bound, reduced, 0.0)
+        return self.multipliers_in_x(row_multipliers, of_bounds), gap
 
-    def _farkas(self, basis: Array, cost: Array) -> Multipliers:
-        """The multipliers at the minimum of phase one, which prove that nothing is feasible."""
-        prices = np.linalg.solve(self.rows[:, basis].T, cost[basis])
-        return self._in_users_terms(prices, -prices @ self.rows)
-
-    def _explain_rows(self, low: Array, high: Array, z: Array) -> str:
-        if np.count_nonzero(low | high) > 1:
-            return "No weights meet all the linear constraints together."
-        row = int((low | high).argmax())
-        asked = (self.constraints.row_lower if low[row] else self.constraints.row_upper)[row]
-        short = ((self.lower if low[row] else self.upper)[row] - z[row]) * self.row_scale[row]
-        return (
-            f"A linear constraint with the limit {abs(asked):.6g} is out of reach: under the "
-            f"other constraints it is missed by {abs(short) * self.unit:.6g}."
+    def multipliers_in_x(self, of_rows: Array, of_bounds: Array) -> Multipliers:
+        """Those of the problem, from those of the equality rows and of the bounds on z."""
+        unscaled = of_bounds / self.unit
+        of_slacks = unscaled[: self.n_slacks]
+        of_segments = unscaled[self.n_slacks :]
+        # An entry's lower bound is that of its first segment, and its upper bound that of its last.
+        of_first = of_segments[: self.dim]
+        of_last = of_first.copy()
+        of_last[self.owner[self.dim :]] = of_segments[self.dim :]
+        return Multipliers(
+            total=-of_rows[0] / self.unit,
+            reduced_gradient=np.maximum(of_first, 0.0) + np.minimum(of_last, 0.0),
+            rows=-of_slacks / self.row_scale,
         )
 
-    def multipliers(self, z: Array, basis: Array, gradient: Array) -> tuple[Multipliers, float]:
-        """The multipliers at a solution z with this gradient in x, and their duality gap."""
-        slope = self.slope(gradient)
-        prices = np.linalg.solve(self.rows[:, basis].T, slope[basis])
-        reduced = slope - prices @ self.rows
-        held = np.where(reduced > 0, z == self.lower, z == self.upper)
-        # Every variable lies within rhs[0] of zero, which limits what rounding can hide.
-        gap = float(np.abs(reduced[~held]).sum() * 2 * self.rhs[0])
-        return self._in_users_terms(prices, np.where(held, reduced, 0.0)), gap
 
-    def _in_users_terms(self, prices: Array, reduced: Array) -> Multipliers:
-        slacks, reduced = self.n_slacks, reduced / self.unit
-        first = reduced[slacks : slacks + self.dim]
-        last = first.copy()
-        last[self.owner[self.dim :]] = reduced[slacks + self.dim :]
-        at_bounds = np.maximum(first, 0.0) + np.minimum(last, 0.0)
-        rows = -reduced[:slacks] / self.row_scale
-        return Multipliers(-prices[0] / self.unit, at_bounds, rows)
+def _whole_entries(constraints: LinearConstraints, total: float) -> _Segments:
+    """One segment for each entry, if the bounds leave some point of the simplex."""
+    base = constraints.lower
+    if not np.isfinite(base).all():
+        message = "An infinite limit is on the wrong side."
+        raise NoSolution(Status.INFEASIBLE, message, is_proved=True)
+    widths = constraints.upper - base
+    above_base = total - base.sum()
+    if min(widths.min(), above_base, widths.sum() - above_base) < -_BOUND_TOLERANCE * total:
+        raise _bounds_conflict(constraints, total)
+    rows = constraints.rows
+    return _Segments(np.arange(base.size), np.maximum(widths, 0.0), rows, rows @ base)
 
 
-def _bounds_conflict(limits: LinearConstraints, total: float) -> NoSolution:
-    if (crossed := np.flatnonzero(limits.lower > limits.upper)).size:
+def _bounds_conflict(constraints: LinearConstraints, total: float) -> NoSolution:
+    lower = constraints.lower
+    upper = constraints.upper
+    if (crossed := np.flatnonzero(lower > upper)).size:
         message = f"The lower bound of entry {crossed[0]} is above its upper bound."
         return NoSolution(Status.INFEASIBLE, message)
-    if limits.lower.sum() > total:
+    if lower.sum() > total:
         sign = 1.0
-        message = (
-            f"The lower bounds sum to {limits.lower.sum():.12g}, above the total {total:.12g}."
-        )
+        message = f"The lower bounds sum to {lower.sum():.12g}, above the total {total:.12g}."
     else:
         sign = -1.0
-        message = (
-            f"The upper bounds sum to {limits.upper.sum():.12g}, under the total {total:.12g}."
-        )
-    certificate = Multipliers(sign, np.full(limits.lower.size, sign), np.zeros(len(limits.rows)))
+        message = f"The upper bounds sum to {upper.sum():.12g}, under the total {total:.12g}."
+    certificate = Multipliers(sign, np.full(lower.size, sign), np.zeros(len(constraints.rows)))
     return NoSolution(Status.INFEASIBLE, message, certificate=certificate)
