@@ -126,6 +126,8 @@ def faults(seed):
         return [NEEDS_SCIP if lacks_scip else "crash: SolverError"]
     point, duals = x.value, [own.dual_value for own in rows]
     found = list(_status_faults(truth, result))
+    if "route failed with" in result.route and "SolverError" not in result.route:
+        found.append("crash, which a later route hid")
     if point is not None:
         found += _point_faults(truth, result, point / model.total)
     if not found and model.discrete is None and truth.is_exact and model.penalty != "inv_linf":

@@ -4,7 +4,6 @@ Those solves are slow, so the search is brief. It makes up for that with one mor
 support of a quadratic `Surrogate`, which the native search finds at full strength.
 """
 
-from cvxsimplex.expressions.matrices import magnitudes
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,6 +30,7 @@ from cvxsimplex.expressions.affine import read_affine
 from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.linear import selection
+from cvxsimplex.expressions.matrices import magnitudes
 from cvxsimplex.language.size_sets import Cardinality
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.solvers.outer.supports.feasibility import Polyhedron

@@ -1,7 +1,6 @@
 """What the estimators share in reading data and settings. Frames are matched by label."""
 
 from collections.abc import Collection
-from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np

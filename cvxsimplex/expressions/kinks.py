@@ -15,37 +15,37 @@ from cvxsimplex.expressions.linear import constant, is_linear, selection, throug
 from cvxsimplex.expressions.weights import Weights
 
 _MAX_KINK_ENTRIES = 1e7  # in each of a kink's dense matrices
-_SAME_LEVEL = 1e-15  # relative: levels this close differ only by rounding
+_SAME_HOLDINGS = 1e-15  # relative: holdings this close differ only by rounding
 
 
 @dataclass(frozen=True)
 class Kink:
-    """Rows of linear @ x + constant + cost @ |x − level|, for x ≥ 0; NaN where no level applies."""
+    """Rows of linear @ x + constant + cost @ |x − holdings|, for x ≥ 0; NaN marks no kink."""
 
     linear: Array
     constant: Array
     cost: Array
-    level: Array
+    holdings: Array
 
     @classmethod
     def sum(cls, kinks: Sequence["Kink"], n_rows: int, size: int) -> "Kink":
         zeros = np.broadcast_to(0.0, (n_rows, size))
-        level = common_holdings([kink.holdings for kink in kinks])
+        holdings = common_holdings([kink.holdings for kink in kinks])
         return cls(
             linear=sum((kink.linear for kink in kinks), zeros),
             constant=sum((kink.constant for kink in kinks), np.zeros(n_rows)),
             cost=sum((kink.cost for kink in kinks), zeros),
-            level=np.full(size, np.nan) if level is None else level,
+            holdings=np.full(size, np.nan) if holdings is None else holdings,
         )
 
 
-def common_holdings(levels: list[Array]) -> Array | None:
+def common_holdings(of_kinks: list[Array]) -> Array | None:
     """The holdings that all the kinks refer to; None if there is no kink."""
-    if not levels or np.isnan(levels).all():
+    if not of_kinks or np.isnan(of_kinks).all():
         return None
-    least = np.fmin.reduce(levels)
-    most = np.fmax.reduce(levels)
-    if (most - least > _SAME_LEVEL * most).any():
+    least = np.fmin.reduce(of_kinks)
+    most = np.fmax.reduce(of_kinks)
+    if (most - least > _SAME_HOLDINGS * most).any():
         raise Declined("absolute values are taken about different holdings")
     return most
 
@@ -63,8 +63,8 @@ class _AbsoluteValues:
 def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink | None:
     """Read weights @ atom, where the atom is abs, norm1, pos or neg of an entrywise expression.
 
-    Each entry holds some |a x + b|. If a and b differ in sign, that is |a| · |x − level| with the
-    level −b / a. Otherwise a x + b keeps its sign on x ≥ 0, and the entry is linear.
+    Each entry holds some |a x + b|. If a and b differ in sign, that is |a| · |x − h| with the
+    holding h = −b / a. Otherwise a x + b keeps its sign on x ≥ 0, and the entry is linear.
     """
     term = _as_absolute_values(atom, weights)
     if term is None or not is_linear(term.argument) or term.argument.is_complex():
@@ -78,8 +78,8 @@ def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink
     centre = np.ravel(term.centre)
     b = affine.offset - centre
     has_kink = a * b < 0
-    level = _one_level_each(places[has_kink], -b[has_kink] / a[has_kink], space.size)
-    if level is None:
+    holdings = _by_coordinate(places[has_kink], -b[has_kink] / a[has_kink], space.size)
+    if holdings is None:
         return None
     signs = np.where(has_kink, 0.0, np.sign(a + b))
     rows = dense(weight_matrix)
@@ -88,7 +88,7 @@ def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink
         linear=(rows * ((signs + term.linear_weight) * a)) @ to_coordinates,
         constant=rows @ (signs * b + term.linear_weight * (affine.offset + centre)),
         cost=(rows * np.where(has_kink, np.abs(a), 0.0)) @ to_coordinates,
-        level=level,
+        holdings=holdings,
     )
 
 
@@ -111,8 +111,8 @@ def _maximum_as_absolute_values(atom: cp.maximum, weights: Weights) -> _Absolute
     return _AbsoluteValues(argument, weights.times(0.5), centre, linear_weight=1.0)
 
 
-def _one_level_each(places: Indices, levels: Array, size: int) -> Array | None:
-    """The levels by coordinate, NaN where there is none; None if a coordinate has two."""
+def _by_coordinate(places: Indices, holdings: Array, size: int) -> Array | None:
+    """The holdings by coordinate, NaN where there is none; None if a coordinate has two."""
     by_coordinate = np.full(size, np.nan)
-    by_coordinate[places] = levels
-    return None if (by_coordinate[places] != levels).any() else by_coordinate
+    by_coordinate[places] = holdings
+    return None if (by_coordinate[places] != holdings).any() else by_coordinate

@@ -43,7 +43,7 @@ def magnitudes(matrix: Matrix) -> Matrix:
 def largest_by_row(matrix: Matrix) -> Array:
     """The largest magnitude in each row."""
     largest = magnitudes(matrix).max(axis=1)
-    return np.ravel(dense(largest))  # type: ignore[arg-type]
+    return np.ravel(dense(largest))
 
 
 def only_entries_above(matrix: Matrix, floors: Matrix) -> Matrix:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxsimplex.core.arrays import Array, dense
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.core.mixed_norm import gauge, joined, no_factors, unit_columns
 from cvxsimplex.inputs.arrays import as_array

@@ -96,7 +96,9 @@ class VectorLowering(Lowering):
             no_rows = np.empty((0, domain.dim))
             rows = rows + system.gather(lambda block: kinks[id(block)].linear, no_rows)[others]
             limits = limits - system.gather(lambda block: kinks[id(block)].constant)[others]
-            if (holdings := common_holdings([kink.holdings for kink in kinks.values()])) is not None:
+            if (
+                holdings := common_holdings([kink.holdings for kink in kinks.values()])
+            ) is not None:
                 costs = system.gather(lambda block: kinks[id(block)].cost, no_rows)[others]
                 trades = Trades(np.nan_to_num(holdings), costs)
         row_lower = np.where(system.is_equality[others], limits, -np.inf)

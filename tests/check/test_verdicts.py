@@ -12,6 +12,7 @@ from references import A, best_on_faces, clarabel, maximise, minimise, regressio
 
 import cvxsimplex as cs
 from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.status import Status
 from cvxsimplex.routes.conic import ConicRoute
 from cvxsimplex.routes.native import NativeRoute
 from cvxsimplex.routes.untouched import UntouchedRoute
@@ -54,7 +55,7 @@ def test_a_wrong_answer_leads_to_another_route(lie, monkeypatch):
     spoil(monkeypatch, LIES[lie], NativeRoute)
     x, problem = projection()
     result = cs.solve(problem)
-    assert result.certified and result.route.startswith("conic")
+    assert result.certified and result.route.startswith("conic") and "failed" not in result.route
     np.testing.assert_allclose(x.value, PROJECTED_A, atol=1e-6)
 
 

@@ -12,7 +12,7 @@ from cvxsimplex.api.selecting.terms import Unpenalised, sum_of_terms
 from cvxsimplex.api.selecting.traced import Fit, Fits, TracedProblem
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import MaxSize
-from cvxsimplex.core.domains import SpectralDomain, SpectraplexDomain
+from cvxsimplex.core.domains import SimplexDomain, SpectraplexDomain
 from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.problem import Problem
@@ -106,10 +106,13 @@ class _Refitter:
         if problem.penalties or problem.constraints:
             return None
         loss = problem.loss
-        if not isinstance(loss, Quadratic) or not isinstance(problem.domain, SpectralDomain):
+        if not isinstance(loss, Quadratic):
             return None
-        kind = TraceRegression if self._is_matrix else Regression
-        return kind(loss, problem.domain, _n_observations(loss))
+        if isinstance(problem.domain, SpectraplexDomain):
+            return TraceRegression(loss, problem.domain, _n_observations(loss))
+        if isinstance(problem.domain, SimplexDomain):
+            return Regression(loss, problem.domain, _n_observations(loss))
+        return None
 
     def _lowered(self) -> Problem | None:
         try:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, dense, inner
+from cvxsimplex.core.arrays import Array, inner
 from cvxsimplex.inputs.arrays import as_array, as_hermitian
 
 _NEGATIVE_TOLERANCE = 1e-6  # of a target's largest eigenvalue; allows for single precision

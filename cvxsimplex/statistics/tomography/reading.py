@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvxsimplex.core.arrays import dense
 from cvxsimplex.core.errors import ModelWarning, warn
 from cvxsimplex.core.memory import require_memory
 from cvxsimplex.core.pauli import BasisOperator, PauliOperator

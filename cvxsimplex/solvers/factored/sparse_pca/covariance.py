@@ -68,7 +68,7 @@ class Covariance:
         """A submatrix of Σ, for two slices or two arrays of indices."""
         if self.is_root:
             product = self._columns(rows).T @ self._columns(columns)
-            block = dense(product)  # type: ignore[arg-type]  # the stubs lose the sparse format
+            block = dense(product)
         else:
             assert isinstance(self.matrix, np.ndarray)
             rows_down = rows if isinstance(rows, slice) else rows[:, None]
