@@ -49,7 +49,8 @@ class Problem:
         return self.loss, self.domain, *self.penalties, *self.constraints
 
     def find_all(self, kind: type[Kind]) -> list[Kind]:
-        return [part for part in self.penalties + self.constraints if isinstance(part, kind)]
+        """The penalties or constraints of one concrete class."""
+        return [part for part in self.penalties + self.constraints if type(part) is kind]
 
     def find(self, kind: type[Kind]) -> Kind | None:
         """The penalty or constraint of a kind of which there is at most one."""
@@ -75,7 +76,7 @@ class Problem:
         """Whether the two have equal domains, and the very same constraints."""
         return self.domain == other.domain and self.constraints == other.constraints
 
-    @property
+    @cached_property
     def linear_constraints(self) -> LinearConstraints:
         return self.find(LinearConstraints) or LinearConstraints.none(self.domain.dim)
 

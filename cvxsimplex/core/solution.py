@@ -34,7 +34,7 @@ class Multipliers:
     ball: Array | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Solution:
     """The answer to a minimisation, before it is checked and put in the user's terms.
 

@@ -43,6 +43,7 @@ class VectorLowering(Lowering):
     is_matrix = False
 
     _system: LinearSystem | None = None
+    _simplex: SimplexDomain
     _sum_row: int  # the place of the simplex's own row in that system
 
     def point(self, coordinates: Array) -> Array:
@@ -70,14 +71,30 @@ class VectorLowering(Lowering):
         balls = self._gradient_balls()
         sources = [i for i in range(len(self.statement.constraints)) if i not in self._ball_sources]
         blocks = [block for source in sources for block in self._linear_blocks(source)]
-        self._system = LinearSystem(blocks, size)
-        simplices = self._system.simplices()
-        simplices = simplices.where(simplices.sizes == size)
-        if not simplices.rows.size:
+        system = LinearSystem(blocks, size)
+        if not self._has_last_simplex(system):
+            self._find_simplex(system)
+        self._system = system
+        constraints = self._linear_constraints(system, self._simplex)
+        return FeasibleSet(self._simplex, (*constraints, *balls))
+
+    def _find_simplex(self, system: LinearSystem) -> None:
+        simplices = system.simplices()
+        (whole,) = np.nonzero(simplices.sizes == self.variable.size)
+        if not whole.size:
             raise Declined(NOT_ON_A_SET)
-        self._sum_row = simplices.rows[0]
-        domain = SimplexDomain(size, float(simplices.totals[0]))
-        return FeasibleSet(domain, (*self._linear_constraints(self._system, domain), *balls))
+        self._sum_row = simplices.rows[whole[0]]
+        self._simplex = SimplexDomain(self.variable.size, float(simplices.totals[whole[0]]))
+
+    def _has_last_simplex(self, system: LinearSystem) -> bool:
+        """Whether the last reading's sum is still in its row, as along most paths."""
+        last = self._system
+        if last is None or last.offset.size != system.offset.size or system.lower.min() < 0:
+            return False
+        row = slice(self._sum_row, self._sum_row + 1)
+        has_same_row = np.array_equal(dense(last.matrix[row]), dense(system.matrix[row]))
+        has_same_total = last.offset[row] == system.offset[row]
+        return bool(has_same_row and has_same_total and system.is_equality[row])
 
     def _linear_constraints(self, system: LinearSystem, domain: Domain) -> list[LinearConstraints]:
         """What the system says beyond the simplex, if anything."""

@@ -3,7 +3,7 @@
     minimise ‖r(β)‖²,    r(β) = w · (y − (Aβ)²)
 
 With J = 2 diag(w · Aβ) A, the Jacobian of the weighted fit, the step is (JᵀJ)⁻¹ Jᵀr. It is halved
-until ‖r‖² falls.
+until ‖r‖² falls. With SciPy's `least_squares` here, a whole fit takes up to twice as long.
 """
 
 from dataclasses import dataclass
