@@ -217,3 +217,11 @@ def test_selection_along_a_declared_path():
     )
     by_cv = cs.cross_validate(build, X, y, np.geomspace(0.01, 0.5, 8), cv=4)
     assert np.linalg.norm(by_cv.solution - truth) < np.linalg.norm(cs.simplex_lstsq(X, y) - truth)
+
+
+def test_a_dantzig_set_that_is_not_empty_is_not_blamed():
+    x, target = cp.Variable(3), np.array([0.5, 0.4, 0.1])
+    constraints = [cs.DantzigSet(x, cp.sum_squares(x - target), 0.0), x[0] <= 0.3]
+    result = cs.solve(cp.Problem(cp.Minimize(cs.neg_l2(x)), constraints))
+    assert result.status == "infeasible" and "Dantzig" not in result.message
+    assert result.route.startswith("native") and constraints[1].dual_value > 0

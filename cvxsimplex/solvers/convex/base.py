@@ -12,7 +12,7 @@ from cvxsimplex.core.arrays import Array, inner
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.majorant import Majorant, NonconvexObjective, majorant_at
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.problem import Problem
+from cvxsimplex.core.problem import Part, Problem
 from cvxsimplex.core.solution import Solution
 
 CLEAR_GAIN = 10  # times a solver's objective tolerance: a gain that rounding cannot explain
@@ -105,12 +105,16 @@ class ProblemSolver(ConvexSolver):
         self.problem = problem
 
     @classmethod
+    def takes(cls, part: Part) -> bool:
+        kind: type = type(part)
+        return _is_among(kind, cls.accepts)
+
+    @classmethod
     def why_not(cls, problem: Problem) -> str | None:
         """The reason why this solver cannot take the problem, or None if it can."""
         for part in problem.parts:
-            kind: type = type(part)
-            if not _is_among(kind, cls.accepts):
-                return f"{cls.description} does not take {kind.__name__}"
+            if not cls.takes(part):
+                return f"{cls.description} does not take {type(part).__name__}"
         return None
 
     @property

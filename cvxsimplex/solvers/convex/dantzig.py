@@ -3,6 +3,9 @@
 The set is a polytope with two rows for each entry, of which few bind. So rows are generated: solve
 with those chosen so far, add the most violated ones, and repeat. At a radius of zero the set is
 ∇risk = 0, and its rows are then an orthonormal basis of the Hessian's range.
+
+The guesses that CCCP takes from the active set know only the chosen rows. That does no harm, since
+they are points to majorise at, and every step from one meets all the rows.
 """
 
 from dataclasses import replace
@@ -33,7 +36,7 @@ class DantzigSolver(PolytopeSolver):
 
     def _first_active_set(self, near: Array | None) -> ActiveSet:
         self._rows = GradientRows(self._ball.risk, self.problem.domain, self.options)
-        fit = self._rows.fit
+        fit = self._rows.fit  # its gradient is least on its support, so those rows tend to bind
         return self._with_rows(np.flatnonzero(fit), fit if near is None else near)
 
     @classmethod
@@ -50,13 +53,15 @@ class DantzigSolver(PolytopeSolver):
         if not has_same_risk or problem.domain != self.problem.domain:
             return False
         self.problem = problem
-        self._convex_face = self._first_point = None
+        self._convex_face = None
+        self._first_point = None  # the path's last solution is a better start than any centre
         gradient = new.risk.gradient(self._last)[self._chosen]
         kept = self._chosen[np.abs(gradient) > _NEARLY_BINDING * old.radius]
         self._active_set = self._with_rows(kept, self._last)
         return True
 
     def interior_point(self) -> Array:
+        """It serves only to majorise at, so the risk's minimiser will do, feasible or not."""
         return super().interior_point() if self._is_equality else self._rows.fit
 
     def minimize_linear(self, linear: Coefficients) -> Solution:
@@ -108,7 +113,7 @@ class DantzigSolver(PolytopeSolver):
         except NoSolution as failure:
             if failure.status == Status.USER_LIMIT:
                 raise
-            if self._rows.least_radius[0] >= self._ball.radius:
+            if self._rows.least_radius[0] > self._ball.radius:
                 raise self._empty_set() from None
             if isinstance(failure.certificate, Multipliers):  # other constraints are at fault too
                 failure.certificate = self._moved_to_ball(failure.certificate, self._chosen)
@@ -126,15 +131,15 @@ class DantzigSolver(PolytopeSolver):
         of_stated, of_ball = np.split(multipliers.rows, [n_stated])
         if self._is_equality:
             eigenvectors, eigenvalues = self._rows.range_of_hessian
-            ball = (of_ball / eigenvalues) @ eigenvectors
+            on_gradient = (of_ball / eigenvalues) @ eigenvectors
         else:
-            ball = np.bincount(chosen, of_ball, self.problem.domain.dim)
-        return replace(multipliers, rows=of_stated, ball=ball)
+            on_gradient = np.bincount(chosen, of_ball, self.problem.domain.dim)
+        return replace(multipliers, rows=of_stated, ball=on_gradient)
 
     def _empty_set(self) -> EmptyDantzigSet:
         """The multipliers at the least radius prove that a smaller one leaves no point."""
-        least, ball = self._rows.least_radius
-        pull = self._rows.hessian_times(ball)
+        least, on_gradient = self._rows.least_radius
+        pull = self._rows.hessian_times(on_gradient)
         of_stated = np.zeros(len(self.problem.linear_constraints.rows))
-        certificate = Multipliers(-pull.min(), pull - pull.min(), of_stated, ball)
+        certificate = Multipliers(-pull.min(), pull - pull.min(), of_stated, on_gradient)
         return EmptyDantzigSet(self._ball.radius, least, certificate=certificate)

@@ -9,6 +9,7 @@ Farkas certificate that the set is empty.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -32,7 +33,7 @@ from cvxsimplex.solvers.first_order.lagrangian import AugmentedLagrangian, Small
 
 # Violations are distances, relative to the trace.
 _FEASIBLE = 1e-10
-_UNSEPARATED = 1e-9  # a least violation that proves nothing
+_UNSEPARATED = 1.5e-9  # a least violation that proves nothing
 _NEARLY_FEASIBLE = 1e-7  # still returned, as inaccurate
 
 # Penalty parameters and gaps are relative to the objective's range.
@@ -40,7 +41,7 @@ _FIRST_PENALTY = 20
 _MAX_PENALTY = 1e12
 _PENALTY_GROWTH = 3  # also the least factor by which a round should cut the violation
 _FIRST_GAP = 1e-3
-_GAP_CUT = 10  # each round's gap is this far under the last one, and under the violation
+_GAP_CUT = 10  # a round's gap is this far under the violation, and under any last loose gap
 
 _MAX_ROUNDS = 200
 _MAX_STEPS = 3000  # in one round
@@ -67,7 +68,9 @@ class LagrangianSolver(GradientSolver):
     def __init__(self, problem: Problem, options: Options, near: Array | None = None) -> None:
         super().__init__(problem, options, near)
         self._lagrangian = AugmentedLagrangian(problem, cast(SpectraplexDomain, problem.domain))
-        self._has_feasible_point = False
+        self._may_be_feasible = (
+            False  # whether the test for an empty set has run, and found no proof
+        )
 
     def _first_point(self) -> Array:
         return self.problem.domain.centre()
@@ -99,12 +102,12 @@ class LagrangianSolver(GradientSolver):
         self._lagrangian.multipliers = state.multipliers
 
     def _minimize(self, function: pg.SmoothFunction) -> bool:
-        self._require_feasible_point()
-        feasible_point = self._x
+        self._raise_if_empty()
+        least_violating = self._x
         scale = self.objective_range
         penalty = _FIRST_PENALTY * scale / self.problem.domain.total**2
         is_warm = self._lagrangian.multipliers[0] is not None
-        gap = 0.0 if is_warm else _FIRST_GAP
+        gap = 0.0 if is_warm else _FIRST_GAP  # from good multipliers, one tight round may do
         last_violation = math.inf
         n_unfinished = 0
         for _ in range(_MAX_ROUNDS):
@@ -125,7 +128,7 @@ class LagrangianSolver(GradientSolver):
             if self._project.max_size is not None:
                 message = "No point of that rank was found that is feasible."
                 raise NoSolution(Status.NOT_FOUND, message)
-            self._move_to(feasible_point)
+            self._move_to(least_violating)
         return False
 
     def _augmented(
@@ -135,19 +138,21 @@ class LagrangianSolver(GradientSolver):
         added_value, added_gradient = self._lagrangian.value_and_gradient(x, penalty)
         return value + added_value, gradient + added_gradient
 
-    def _require_feasible_point(self) -> None:
-        if self._has_feasible_point or self._minimize_violation() <= 0:
-            self._has_feasible_point = True
+    def _raise_if_empty(self) -> None:
+        if self._may_be_feasible or self._minimize_violation() <= 0:
+            self._may_be_feasible = True
             return
-        residuals = self._lagrangian.next_multipliers(self._x, 1.0)
-        gradient = self._lagrangian.adjoint(residuals)
+        farkas = self._lagrangian.next_multipliers(self._x, 1.0)
+        gradient = self._lagrangian.adjoint(farkas)
         level = self.problem.domain.linear_minimum(gradient)
-        certificate = self._with_constraints(gradient, level, residuals)
+        certificate = self._with_constraints(gradient, level, farkas)
         ball = self._lagrangian.ball
-        if ball is None or self._lagrangian.residuals:
-            message = "No point meets all the constraints."
-            raise NoSolution(Status.INFEASIBLE, message, certificate=certificate)
-        raise EmptyDantzigSet(ball.radius, self._least_radius(ball), certificate=certificate)
+        if ball is not None and not self._lagrangian.residuals:
+            with suppress(OutOfTime):  # the set is empty all the same
+                least = self._least_radius(ball)
+                raise EmptyDantzigSet(ball.radius, least, certificate=certificate)
+        message = "No point meets all the constraints."
+        raise NoSolution(Status.INFEASIBLE, message, certificate=certificate)
 
     def _minimize_violation(self) -> float:
         """Move to the least violation. Return a positive number if that proves the set empty."""
@@ -165,23 +170,25 @@ class LagrangianSolver(GradientSolver):
         first = pg.begin(violation, self._x)
         last, _ = pg.descend(violation, self._project, first, is_done, self.options)
         self._x = last.point
-        if last.value <= (_UNSEPARATED * total) ** 2:
+        if last.value <= (_UNSEPARATED * total) ** 2 / 2:
             return 0.0
         if self.options.expired:
             raise OutOfTime
-        residuals = self._lagrangian.next_multipliers(self._x, 1.0)
-        return self._lagrangian.least_slackness(self._x, residuals)
+        farkas = self._lagrangian.next_multipliers(self._x, 1.0)
+        return self._lagrangian.least_slackness(self._x, farkas)
 
     def _least_radius(self, ball: SmallGradient) -> float:
         """By Newton's method from below: the least slackness falls at the rate ‖y‖∗."""
         asked = ball.radius
-        for _ in range(_MAX_NEWTON_STEPS):
-            slackness = self._minimize_violation()
-            growth = slackness / (ball.dual_norm(ball.next_multiplier(self._x, 1.0)) or 1.0)
-            ball.radius += max(growth, 0.0)
-            if growth <= _RADIUS_TOLERANCE * ball.radius:
-                break
-        ball.radius = asked
+        try:
+            for _ in range(_MAX_NEWTON_STEPS):
+                slackness = self._minimize_violation()
+                growth = slackness / (ball.dual_norm(ball.next_multiplier(self._x, 1.0)) or 1.0)
+                ball.radius += max(growth, 0.0)
+                if growth <= _RADIUS_TOLERANCE * ball.radius:
+                    break
+        finally:
+            ball.radius = asked
         return ball.radius_at(self._x)
 
     def _with_constraints(

@@ -42,7 +42,7 @@ MultiplierRule: TypeAlias = Callable[[Array], tuple[Multipliers, float]]
 
 
 class QuadraticSolver(ProblemSolver):
-    """A solution's `solver_state` is its `MultiplierRule`."""
+    """A solution's `solver_state` is its `MultiplierRule`, unless no solve gave its point."""
 
     description = "active set"
     accepts: ClassVar[tuple[type, ...]] = (

@@ -26,6 +26,8 @@ _START_WIDTH = 12
 class Projector:
     """The exact projection on any domain; on a spectral one, also within `max_size`.
 
+    It is called with a step size, as any `Prox` is, but a projection does not depend on that.
+
     Attributes:
         weights: Those of the last result.
     """
@@ -50,7 +52,7 @@ class Projector:
         """The steps go on from some other point."""
 
     def restart_at(self, x: Array) -> Array:
-        """Project a point of the domain, and go on from there."""
+        """Cut a point of the domain down to `max_size`, and go on from there."""
         return self(x)
 
     def gap(self, x: Array, gradient: Array, enough: float) -> float:
@@ -102,17 +104,19 @@ class SubspaceProjector(Projector):
         return point
 
     def gap(self, x: Array, gradient: Array, enough: float) -> float:
+        """Where the subspace has missed a direction of descent, it is widened by that."""
         if (tracked := self._tracked) is None:
             return super().gap(x, gradient, enough)
         level = inner(gradient, x)
         in_subspace = level - self.domain.linear_minimum(tracked.conj().T @ (gradient @ tracked))
         if in_subspace > enough:
             return in_subspace
-        # A Cholesky factor proves the bound at a tenth of the cost of the least eigenvalue.
+        # The gap is within `enough` if every eigenvalue is at least (level − enough) / total. A
+        # Cholesky factor proves that at a tenth of the cost of the least eigenvalue.
         if has_cholesky_factor(gradient, (enough - level) / self.domain.total):
             return enough
         least, missed = scipy.linalg.eigh(gradient, subset_by_index=(0, _SPARE), check_finite=False)
-        self._tracked = np.hstack([tracked, missed])
+        self._tracked, _ = np.linalg.qr(np.hstack([tracked, missed]))
         return level - self.domain.total * least[0]
 
     def _is_narrow(self, width: int) -> bool:

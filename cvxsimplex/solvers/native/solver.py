@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import GradientBall, MaxSize
-from cvxsimplex.core.domains import SimplexDomain, SpectraplexDomain
+from cvxsimplex.core.domains import Domain, SimplexDomain, SpectraplexDomain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.majorant import CONVEX_PART_ONLY
 from cvxsimplex.core.options import Options
@@ -31,7 +31,7 @@ from cvxsimplex.solvers.outer.maximum import Maximum, Screening, best_over_piece
 from cvxsimplex.solvers.outer.rank import RankSearch
 from cvxsimplex.solvers.outer.supports.search import SupportSearch
 
-# In order of preference. A problem goes to the first that accepts all its parts.
+# In order of preference. After any `_specialists`, a problem goes to the first that accepts it.
 CONVEX_SOLVERS: list[type[ProblemSolver]] = [
     QuadraticSolver,
     DantzigSolver,
@@ -49,12 +49,13 @@ def solver_type(problem: Problem) -> type[ProblemSolver]:
     for kind in (*_specialists(problem), *CONVEX_SOLVERS):
         if (reason := kind.why_not(problem)) is None:
             return kind
-        if type(problem.loss) in kind.accepts and type(problem.domain) in kind.accepts:
-            reasons.append(reason)
+        if kind.takes(problem.loss) and kind.takes(problem.domain):
+            reasons.append(reason)  # only a solver that came this near has a reason worth giving
     raise Declined(reasons[0] if reasons else str(reason))
 
 
 def _specialists(problem: Problem) -> list[type[ProblemSolver]]:
+    """Solvers that are the better choice only for a loss without data: linear, or a distance."""
     loss = problem.loss
     if not isinstance(loss, Quadratic) or loss.terms:
         return []
@@ -76,24 +77,28 @@ class NativeSolver:
         self.description = ""
         self._solver: ProblemSolver | None = None
         self._last: Array | None = None
+        self._last_domain: Domain | None = None
 
     def solve(self, problem: Problem, start: Array | None = None, finish: bool = True) -> Solution:
         """Without `finish`, multipliers and bounds may be left out.
+
+        CCCP begins at `start`. A global method needs none, and a search only adds it to its own.
 
         Raises:
             Declined: If no native method takes all the problem's parts.
         """
         if (limit := problem.find(MaxSize)) is not None:
             return self._within_size(problem.without(MaxSize), limit, start)
-        if self._last is not None and len(self._last) != problem.domain.dim:
+        if problem.domain != self._last_domain:
             self._last = None
+        self._last_domain = problem.domain
         kind = solver_type(problem)
         if (term := problem.find(LargestEntry)) is not None:
             solution = self._by_largest_entry(kind, problem, term)
         else:
             try:
                 solution = self._by_cccp(kind, problem, start, finish)
-            except Declined:  # the active set has outgrown its limit
+            except Declined:  # it gave up on the way, as when an active set outgrows its limit
                 if GradientSolver.why_not(problem) is not None:
                     raise
                 solution = self._by_cccp(GradientSolver, problem, start, finish)
@@ -126,8 +131,8 @@ class NativeSolver:
         if solver is None or type(solver) is not kind or not solver.adopt(problem):
             self._solver = solver = make_solver()
         elif not problem.is_convex and start is not None and self._is_last(start):
-            limit = solver.limit_of_steps()  # from the last solution, under the new penalty
-            start = start if limit is None else limit
+            ahead = solver.limit_of_steps()  # from the last solution, under the new penalty
+            start = start if ahead is None else ahead
         return cccp.minimize(make_solver, start, self.options, solver, finish)
 
     def _is_last(self, point: Array) -> bool:
@@ -140,12 +145,14 @@ class NativeSolver:
             raise Declined("an inverse or ℓ∞ norm is mixed with another nonconvex term")
         self.description = "active set, for each possible largest entry"
         solver = kind(problem, self.options)
-        assert isinstance(solver, QuadraticSolver)
         dim = problem.domain.dim
         total = problem.domain.total
         entries = sp.eye_array(dim, format="csr")
         maximum = Maximum(entries, np.zeros(dim), term.inverse_weight, term.weight, ceiling=total)
-        return best_over_pieces(solver, maximum, _screen_entries(solver, term))
+        screening = Screening.none(dim)
+        if isinstance(solver, QuadraticSolver):
+            screening = _screen_entries(solver, term)
+        return best_over_pieces(solver, maximum, screening)
 
     def _within_size(self, unlimited: Problem, limit: MaxSize, start: Array | None) -> Solution:
         domain = unlimited.domain
@@ -165,7 +172,8 @@ class NativeSolver:
 
 
 def _require_searchable(problem: Problem) -> None:
-    if problem.concavity is None or problem.find(GradientBall) is not None:
+    has_other_nonconvex_term = problem.concavity is None
+    if has_other_nonconvex_term or problem.find(GradientBall) is not None:
         raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
     if not isinstance(problem.domain, SimplexDomain):
         raise Declined(f"the search over supports does not take {type(problem.domain).__name__}")
@@ -175,7 +183,7 @@ def _screen_entries(solver: QuadraticSolver, term: LargestEntry) -> Screening:
     """Bounds from the minimum f* of the convex part, where r is the reduced gradient.
 
     By convexity f(x) ≥ f* + rⱼ xⱼ. So entry j, as the largest, gives at least f* plus the minimum
-    over t of (rⱼ − b) t + a / t. That rules out most entries without a solve.
+    over t of (rⱼ − weight) t + inverse_weight / t. That rules out most entries without a solve.
     """
     problem = solver.problem
     plain = solver.minimize(CONVEX_PART_ONLY)
@@ -193,6 +201,5 @@ def _screen_entries(solver: QuadraticSolver, term: LargestEntry) -> Screening:
 def _hard_threshold(
     problem: Problem, rank: int, near: Array, options: Options, start: Array
 ) -> Solution:
-    solver = solver_type(problem)(problem, options, near)
-    assert isinstance(solver, GradientSolver)
+    solver = (LagrangianSolver if problem.constraints else GradientSolver)(problem, options, near)
     return solver.finish(solver.minimize_within_size(rank, start))

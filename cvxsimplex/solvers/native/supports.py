@@ -47,7 +47,8 @@ class NativeSupports(SupportProblem):
     """For any loss, with trading costs and the negative ℓ₂ penalty beside it.
 
     `solve` is for problems without the limit, as `unlimited` is. The `solver_state` of a solution
-    on a support gives the multipliers there, since few of those solutions ever need them.
+    on a support gives the multipliers there, since few of those solutions ever need them. A solve
+    that time cuts short still gives a feasible point, and the search then reports the limit.
     """
 
     n_swaps = 12
@@ -79,7 +80,8 @@ class NativeSupports(SupportProblem):
         self.objective_tolerance = self._tolerance()
 
     def _tolerance(self) -> float:
-        return self.options.tol * abs(self.relaxed.value)
+        of_terms = np.abs(self._problem.loss.gradient(self.relaxed.point)) @ self.relaxed.point
+        return self.options.tol * (abs(self.relaxed.value) + float(of_terms))
 
     def enumerated(self) -> Solution | None:
         """The global minimum, where all the supports can be tried at once."""
@@ -100,8 +102,8 @@ class NativeSupports(SupportProblem):
     def local_model(self, solution: Solution) -> LocalModel:
         x = solution.point
         loss = self._problem.loss
-        rows = hessian.CachedRows(loss.quadratic_model(x), self._dim)
-        return self._with_multipliers(solution, loss.gradient(x), rows)
+        curvature = hessian.CachedRows(loss.quadratic_model(x), self._dim)
+        return self._model_of_lagrangian(solution, loss.gradient(x), curvature)
 
     def concavities(self) -> Array:
         x = self.relaxed.point
@@ -138,15 +140,20 @@ class NativeSupports(SupportProblem):
             )  # fmt: skip
 
     def finish(self, solution: Solution) -> Solution:
-        """With the multipliers on its support; that of a zero only where it is positive."""
+        """Add the multipliers of the problem on the solution's support.
+
+        A bound's multiplier is the reduced gradient, where that has the bound's sign. Any rest of
+        it belongs to the limit on the size, or to `min_weight`, which have no duals.
+        """
         x = solution.point
         model = self.local_model(solution)
         reduced = model.gradient + model.trading_rates * np.sign(x - model.holdings)
-        at_upper = np.where(x == self.entries.upper, reduced.clip(max=0), 0.0)
-        reduced = np.where(x == self.entries.lower, reduced.clip(min=0), at_upper)
+        is_held = np.where(reduced > 0, x == self.entries.lower, x == self.entries.upper)
+        reduced = np.where(is_held, reduced, 0.0)
         on_support = _multipliers_of(solution)
         of_rows = np.empty(0) if on_support is None else on_support.rows
         gradient = self._problem.loss.gradient(x) + self._problem.concave_gradient(x)
+        # The model's gradient is the Lagrangian's, so what is left of it is the sum's multiplier.
         of_total = (model.gradient - gradient - of_rows @ self._constraints.rows)[x.argmax()]
         multipliers = Multipliers(float(of_total), reduced, of_rows)
         return replace(solution, value=self._problem.objective(x), multipliers=multipliers)
@@ -164,8 +171,8 @@ class NativeSupports(SupportProblem):
         domain = replace(problem.domain, dim=support.size)
         return Problem(loss, domain, tuple(penalties), tuple(constraints))
 
-    def _with_multipliers(
-        self, solution: Solution, loss_gradient: Array, rows: hessian.CachedRows
+    def _model_of_lagrangian(
+        self, solution: Solution, loss_gradient: Array, curvature: hessian.CachedRows
     ) -> LocalModel:
         x = solution.point
         constraints = self._constraints
@@ -181,7 +188,7 @@ class NativeSupports(SupportProblem):
             if (trading := self._problem.trading) is not None:
                 holdings = trading.holdings
                 rates = trading.rates + multipliers.rows @ trading.rows
-        return LocalModel(x, gradient, rows, binding_rows, self._concavity, holdings, rates)
+        return LocalModel(x, gradient, curvature, binding_rows, self._concavity, holdings, rates)
 
 
 class QuadraticSupports(NativeSupports):
@@ -204,7 +211,8 @@ class QuadraticSupports(NativeSupports):
     def _tolerance(self) -> float:
         x = self.relaxed.point
         of_squares = (np.sqrt(np.abs(self._hessian.diagonal)) @ x) ** 2
-        return _ROUNDING * (of_squares + np.abs(self._at_zero[1]) @ x + self._concavity.max())
+        of_penalty = self._concavity.max() * self.entries.total**2
+        return _ROUNDING * (of_squares + np.abs(self._at_zero[1]) @ x + of_penalty)
 
     def enumerated(self) -> Solution | None:
         size = self.limit.size
@@ -251,7 +259,7 @@ class QuadraticSupports(NativeSupports):
     def local_model(self, solution: Solution) -> LocalModel:
         support = np.flatnonzero(solution.point)
         gradient = solution.point[support] @ self._hessian.rows(support) + self._at_zero[1]
-        return self._with_multipliers(solution, gradient, self._hessian)
+        return self._model_of_lagrangian(solution, gradient, self._hessian)
 
     def _minimize(self, restricted: Problem) -> tuple[Array, Callable[[], Multipliers | None]]:
         if not restricted.is_convex:

@@ -12,8 +12,9 @@ the minimum on their face is at
 Each round of the method does this:
 
 1. Compute the reduced gradient, and from it the merit of moving each variable (`pricing`).
-2. Free the variables that are off their bounds, and then a few of most merit (`entering`). Each
-   adds a column to the Cholesky factor of ZᵀG Z (`factor`). If nothing has merit, x is optimal.
+2. Free the *loose* variables, which are off their bounds but not yet *placed* as basic or free, and
+   then a few of most merit (`entering`). Each adds a column to the Cholesky factor of ZᵀG Z
+   (`factor`). If nothing has merit, x is stationary, and so optimal where G is semidefinite.
 3. Step towards the minimum on the face (`newton`), as far as the bounds allow (`ratio_test`). A
    free variable that blocks leaves the factor, and a basic one leaves the basis (`tableau`).
 
@@ -59,9 +60,10 @@ def minimize(
     should follow if the status is `UNFINISHED`. `workspace` describes the arrays.
 
     Args:
+        norms: The roots of G's diagonal, or bounds on them. They set the scale of rounding.
         scratch: Has `VECTOR_ROWS` more rows than `rows`, and at least one more column than x.
         stop_if_indefinite: Whether to return `INDEFINITE` on negative curvature among the
-            variables that are off their bounds.
+            variables that are off their bounds. The factor is then void, and the number is 0.
     """
     qp = Programme(gram, norms, linear, lower, upper)
     state = lay_out(x, basis, free, factor, scratch)
@@ -78,7 +80,8 @@ def minimize(
         best_value = min(best_value, at_x.value)
         if has_gained and basis.size > 1:
             renew_perturbation(lower, upper, x, basis, state.perturbation)
-        # Stalled rounds loosen the test, so that rounding cannot make them endless.
+        # Stalled rounds loosen the test, so that rounding cannot make them endless. The caller
+        # computes the duality gap afresh, so a loosened test cannot pass for a proof.
         set_merits(qp, state, at_x, TOLERANCE * (1 + (n_stalled / basis.size) ** 2))
         substitute_forward(factor, free, size, state.reduced_gradient, state.forward)
 
@@ -91,7 +94,8 @@ def minimize(
                 return INDEFINITE, 0
             if last_pivot == POSITIVE and is_over_budget(old_size, size):
                 return UNFINISHED, size
-        can_descend = clear_placed_merits(state, size) or last_pivot == NEGATIVE
+        had_merit_on_face = clear_placed_merits(state, size)
+        can_descend = had_merit_on_face or last_pivot == NEGATIVE
         is_face_new = can_descend and size > old_size  # then its minimum comes first
         if last_pivot == POSITIVE and not is_face_new:
             old_size = size
@@ -130,7 +134,8 @@ def _snap_to_bounds(
 ) -> None:
     """Put on its bound each variable that rounding alone keeps off it, and restore the sum.
 
-    `sum_row` is 1 for the variables that add up to `total`, and 0 for slacks.
+    The variable with the most room takes up the difference, if it can. Other rows keep it, as it is
+    far under their tolerance. `sum_row` is 1 for the variables that add up to `total`, and 0 for slacks.
     """
     magnitude = TINY
     for j in range(x.size):
