@@ -9,8 +9,7 @@ import numpy as np
 from cvxsimplex.check.cones import cone_violation
 from cvxsimplex.conic.magnitudes import Magnitudes
 from cvxsimplex.conic.scaling import Scaling
-from cvxsimplex.conic.units import power_of_two
-from cvxsimplex.core.arrays import Array, Coefficients
+from cvxsimplex.core.arrays import Array, Coefficients, power_of_two
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.status import Status
 from cvxsimplex.expressions import internals as cx

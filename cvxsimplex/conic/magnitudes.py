@@ -11,8 +11,8 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.conic.geometry import Geometry
-from cvxsimplex.conic.units import Units, power_of_two, powers_of_two
-from cvxsimplex.core.arrays import Array, Mask
+from cvxsimplex.conic.units import Units
+from cvxsimplex.core.arrays import Array, Mask, power_of_two, powers_of_two
 from cvxsimplex.expressions.curvature import Split
 from cvxsimplex.expressions.noise import is_noise
 from cvxsimplex.expressions.trees import addends

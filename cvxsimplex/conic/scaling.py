@@ -19,8 +19,8 @@ import numpy as np
 
 from cvxsimplex.conic.geometry import Geometry
 from cvxsimplex.conic.magnitudes import Magnitudes
-from cvxsimplex.conic.units import HOMOGENEOUS, Root, Units, powers_of_two, unit_for
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.conic.units import HOMOGENEOUS, Root, Units, unit_for
+from cvxsimplex.core.arrays import Array, powers_of_two
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.attributes import other_attributes
 from cvxsimplex.expressions.coordinates import Coordinates

@@ -21,7 +21,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.conic.geometry import Geometry
-from cvxsimplex.core.arrays import Array, Coefficients
+from cvxsimplex.core.arrays import Array, power_of_two
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.trees import nodes
@@ -40,17 +40,6 @@ _NEAR_ONE = 8  # a factor that is not worth scaling away
 _FAR = 100  # times its unit, or under it: a solution that calls for another unit
 _ZERO = 1e-9  # of its unit, for a variable to count as zero
 _TRIAL_RANGE = (0.5, 1.5)  # over which the entries of y₁ are spread
-
-
-def powers_of_two(sizes: Coefficients) -> Array:
-    """The nearest power of two to each size; 1 where the size says nothing."""
-    with np.errstate(all="ignore"):
-        nearest = 2.0 ** np.round(np.log2(sizes))
-        return np.where(np.isfinite(sizes) & (sizes > 0), nearest, 1.0)[()]
-
-
-def power_of_two(size: float) -> float:
-    return float(powers_of_two(size))
 
 
 def unit_for(size: float) -> float:

@@ -15,6 +15,8 @@ Matrix: TypeAlias = Array | SparseMatrix
 Coefficients: TypeAlias = Array | float  # one for each entry, or one for all
 
 DENSE_FROM = 1 / 4  # the share of stored entries from which dense products are the faster ones
+_VERY_SPARSE = 1 / 20  # the share under which a sparse factorisation wins too
+_LARGE = 100_000  # entries, up to which a dense solve is over before a sparse one is set up
 
 
 def inner(a: Array, b: Array) -> float:
@@ -61,3 +63,19 @@ def unit_vector(dim: int, place: int) -> Array:
     vector = np.zeros(dim)
     vector[place] = 1.0
     return vector
+
+
+def is_large_and_sparse(n_entries: float, n_nonzeros: float) -> bool:
+    """Whether matrices with so many are better left to a sparse solver than to a dense one."""
+    return n_entries > _LARGE and n_nonzeros < _VERY_SPARSE * n_entries
+
+
+def powers_of_two(sizes: Coefficients) -> Array:
+    """The nearest power of two to each size; 1 where the size says nothing."""
+    with np.errstate(all="ignore"):
+        nearest = 2.0 ** np.round(np.log2(sizes))
+        return np.where(np.isfinite(sizes) & (sizes > 0), nearest, 1.0)[()]
+
+
+def power_of_two(size: float) -> float:
+    return float(powers_of_two(size))

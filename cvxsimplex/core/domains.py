@@ -1,5 +1,6 @@
 """The sets that a variable lies in: the simplex, and its twin for the eigenvalues of a matrix."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import final
@@ -83,6 +84,21 @@ class SpectralDomain(Domain):
         """The nearest point of the domain that has at most `max_size` nonzero weights."""
         weights, eigenvectors = self.decompose(x)
         return self.compose(onto_simplex(weights, self.total, max_size), eigenvectors)
+
+
+@final
+@dataclass(frozen=True)
+class WholeSpace(Domain):
+    """Every vector of length `dim`, for a problem that its `LinearConstraints` alone confine.
+
+    It is no set of weights, and its `total` is only a size.
+    """
+
+    def project(self, x: Array) -> Array:
+        return x
+
+    def linear_minimum(self, gradient: Array) -> float:
+        return -math.inf if gradient.any() else 0.0
 
 
 _NO_EIGENVECTORS = np.empty((0, 0))

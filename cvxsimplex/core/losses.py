@@ -1,4 +1,4 @@
-"""The convex part of an objective: a `Quadratic`, or a `Composite` for all the rest."""
+"""The convex part of an objective: a `Quadratic`, a `Piecewise`, or a smooth `Composite`."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol, final
@@ -12,7 +12,7 @@ from cvxsimplex.core.quadratic import LeastSquares, Quadratic
 
 
 class Loss(Protocol):
-    """A convex function that is differentiable wherever it is finite."""
+    """A convex function."""
 
     def value(self, x: Array) -> float: ...
 
@@ -25,7 +25,7 @@ class Loss(Protocol):
         ...
 
     def quadratic_model(self, x: Array) -> Quadratic:
-        """The second-order Taylor expansion at a vector x, up to a constant."""
+        """A stand-in near a vector x, up to a constant; if it is smooth, its Taylor expansion."""
         ...
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.core.constraints import Constraint, LinearConstraints
 from cvxsimplex.core.domains import Domain
+from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.losses import Loss
 from cvxsimplex.core.penalties import (
     ConcavePenalty,
@@ -21,6 +22,8 @@ from cvxsimplex.core.penalties import (
 
 Part: TypeAlias = Loss | Domain | Penalty | Constraint
 Kind = TypeVar("Kind")
+
+_SAME_HOLDINGS = 1e-15  # their relative difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +85,11 @@ class Problem:
 
     @cached_property
     def trading(self) -> Trading | None:
-        """None if neither the objective nor the constraints have a kink."""
+        """None if neither the objective nor the constraints have a kink.
+
+        Raises:
+            Declined: If an entry has two, which no native solver takes.
+        """
         cost = self.find(TradingCost)
         constraints = self.find(LinearConstraints)
         trades = None if constraints is None else constraints.trades
@@ -92,6 +99,9 @@ class Problem:
         if trades is None:
             no_rows = np.zeros(self.linear_constraints.rows.shape)
             return Trading(cost.holdings, cost.rates, no_rows)
+        in_both = (cost.rates > 0) & trades.rows.any(axis=0)
+        if not np.allclose(cost.holdings[in_both], trades.holdings[in_both], _SAME_HOLDINGS, 0.0):
+            raise Declined("absolute values are taken about different holdings")
         holdings = np.where(cost.rates > 0, cost.holdings, trades.holdings)
         return Trading(holdings, cost.rates, trades.rows)
 

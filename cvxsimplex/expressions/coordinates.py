@@ -73,8 +73,8 @@ class Coordinates:
         place = self.places[variable.id]
         if place.stop - place.start == self.size:
             return weights
-        if isinstance(weights.matrix, np.ndarray) and len(weights.matrix) == 1:
-            padded = np.zeros((1, self.size))
+        if isinstance(weights.matrix, np.ndarray):
+            padded = np.zeros((len(weights.matrix), self.size))
             padded[:, place] = weights.matrix
             return Weights(weights.scale, padded)
         return weights.then(selection(np.arange(place.start, place.stop), self.size))

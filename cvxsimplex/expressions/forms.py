@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Matrix, dense
+from cvxsimplex.core.arrays import Array, Indices, Matrix, dense
 from cvxsimplex.core.definiteness import convexity_shortfall
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.quadratic import Form, Term
 from cvxsimplex.expressions.affine import Affine, read_as_matrix
 from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.describe import describe
+from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.least_squares import as_least_squares
 from cvxsimplex.expressions.matrices import count_nonzero
 from cvxsimplex.expressions.terms import QuadraticForm
@@ -41,7 +42,30 @@ def read_form(form: QuadraticForm, space: Coordinates, is_matrix: bool) -> Conve
         return _as_form(matrix, argument, shortfall)
     if shortfall:
         raise Declined(f"{describe(form.atom)} is not convex")
+    entries = None if is_matrix or sp.issparse(matrix) else entrywise(argument)
+    if (
+        entries is not None
+        and np.unique(entries[0]).size == len(entries[0])
+        and not _is_diagonal(matrix)
+    ):
+        return _in_some_entries(dense(matrix), *entries, argument.offset, space.size)
     return _as_squares(matrix, argument, space, is_matrix)
+
+
+def _in_some_entries(
+    matrix: Array, places: Indices, slopes: Array, offset: Array, size: int
+) -> ConvexifiedForm:
+    """For the argument slopes · x[places] + offset, with distinct places."""
+    padded = np.zeros((size, size))
+    padded[np.ix_(places, places)] = slopes[:, None] * matrix * slopes
+    Qb = matrix @ offset
+    return ConvexifiedForm(
+        1.0, Form(padded, np.bincount(places, 2 * slopes * Qb, size), offset @ Qb)
+    )
+
+
+def _is_diagonal(matrix: Matrix) -> bool:
+    return bool(count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))
 
 
 def _as_form(matrix: Matrix, argument: Affine, shortfall: float) -> ConvexifiedForm:
@@ -63,8 +87,7 @@ def _as_squares(
     matrix: Matrix, argument: Affine, space: Coordinates, is_matrix: bool
 ) -> ConvexifiedForm:
     """By uᵀ Q u = ‖R u‖², for a semidefinite Q = RᵀR."""
-    is_diagonal = count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
-    if is_diagonal:
+    if _is_diagonal(matrix):
         row_weights = np.maximum(matrix.diagonal(), 0.0)
         return ConvexifiedForm(*as_least_squares(argument, row_weights, space, is_matrix))
     eigenvalues, eigenvectors = np.linalg.eigh(dense(matrix))

@@ -20,7 +20,7 @@ _SAME_HOLDINGS = 1e-15  # relative: holdings this close differ only by rounding
 
 @dataclass(frozen=True)
 class Kink:
-    """Rows of linear @ x + constant + cost @ |x − holdings|, for x ≥ 0; NaN marks no kink."""
+    """Rows of linear @ x + constant + cost @ |x − holdings|; NaN marks no kink."""
 
     linear: Array
     constant: Array
@@ -45,7 +45,7 @@ def common_holdings(of_kinks: list[Array]) -> Array | None:
         return None
     least = np.fmin.reduce(of_kinks)
     most = np.fmax.reduce(of_kinks)
-    if (most - least > _SAME_HOLDINGS * most).any():
+    if (most - least > _SAME_HOLDINGS * np.abs(most)).any():
         raise Declined("absolute values are taken about different holdings")
     return most
 
@@ -60,11 +60,13 @@ class _AbsoluteValues:
     linear_weight: float = 0.0
 
 
-def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink | None:
+def read_kink(
+    atom: cp.Expression, weights: Weights, space: Coordinates, lower: Array
+) -> Kink | None:
     """Read weights @ atom, where the atom is abs, norm1, pos or neg of an entrywise expression.
 
-    Each entry holds some |a x + b|. If a and b differ in sign, that is |a| · |x − h| with the
-    holding h = −b / a. Otherwise a x + b keeps its sign on x ≥ 0, and the entry is linear.
+    Each entry holds some |a x + b|, which is |a| · |x − h| with the holding h = −b / a. Where x's
+    `lower` bound is at least h, the entry keeps its sign, and so is linear.
     """
     term = _as_absolute_values(atom, weights)
     if term is None or not is_linear(term.argument) or term.argument.is_complex():
@@ -77,11 +79,11 @@ def read_kink(atom: cp.Expression, weights: Weights, space: Coordinates) -> Kink
     places, a = entries
     centre = np.ravel(term.centre)
     b = affine.offset - centre
-    has_kink = a * b < 0
+    has_kink = np.divide(-b, a, out=np.full(a.size, -np.inf), where=a != 0) > lower[places]
     holdings = _by_coordinate(places[has_kink], -b[has_kink] / a[has_kink], space.size)
     if holdings is None:
         return None
-    signs = np.where(has_kink, 0.0, np.sign(a + b))
+    signs = np.where(has_kink, 0.0, np.sign(np.where(a != 0, a, b)))
     rows = dense(weight_matrix)
     to_coordinates = selection(places, space.size)
     return Kink(

@@ -45,9 +45,8 @@ def _weights_and_operator(
 ) -> tuple[Weights, Operator]:
     """Read weights @ operator(B) + offset, for one of our atoms on the matrix variable B."""
     atom, weights = affine.rest[0]
-    (variable,) = space.variables
     operator = operator_on_variable(atom) if is_matrix and affine.is_one_atom else None
-    if operator is None or atom.argument is not variable:
+    if operator is None or atom.argument is not space.variables[0]:
         raise Declined(f"{describe(atom)} cannot be read as one linear map")
     return weights.real(), operator
 
@@ -57,5 +56,4 @@ def _design(matrix: Matrix, space: Coordinates, is_matrix: bool) -> Operator:
         matrix = np.asarray(dense(matrix), dtype=float)
     else:
         matrix = sp.csc_array(matrix, dtype=float)
-    (variable,) = space.variables
-    return MatrixDesign(matrix, variable.shape[0]) if is_matrix else Design(matrix)
+    return MatrixDesign(matrix, space.variables[0].shape[0]) if is_matrix else Design(matrix)

@@ -1,4 +1,4 @@
-"""Reading the linear and quadratic terms of an objective in one variable."""
+"""Reading the linear and quadratic terms of an objective."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -62,7 +62,7 @@ class QuadraticSum:
 
 
 class QuadraticReader:
-    """Reads the quadratic terms in one variable, which is a vector or else Hermitian.
+    """Reads the quadratic terms in real variables, or else in one that is Hermitian.
 
     It remembers each reading that the Parameter `varying` cannot change.
     """
@@ -70,7 +70,7 @@ class QuadraticReader:
     def __init__(
         self, space: Coordinates, is_matrix: bool, varying: cp.Parameter | None = None
     ) -> None:
-        (self.variable,) = space.variables
+        self.variable: Any = space.variables[0] if len(space.variables) == 1 else None
         self.space = space
         self.is_matrix = is_matrix
         self._varying = varying
@@ -106,6 +106,10 @@ class QuadraticReader:
         if parts.concavity.any():
             raise Declined("it has a concave term")
         return self.convex_part(parts)
+
+    def is_whole_variable(self, expr: cp.Expression) -> bool:
+        """Whether `expr` holds every coordinate once, and nothing else."""
+        return self.variable is not None and rearranged_variable(expr) is self.variable
 
     def affine(self, expr: cp.Expression, part: complex = 1.0) -> Affine:
         """Re(part · expr) as a matrix and an offset."""
@@ -145,7 +149,7 @@ class QuadraticReader:
     def _add_squares(self, summand: Squares, parts: QuadraticSum) -> None:
         argument = summand.argument
         weights = summand.weights
-        if weights.size == 1 and rearranged_variable(argument) is self.variable:
+        if weights.size == 1 and self.is_whole_variable(argument):
             parts.squares = parts.squares + weights[0]
             return
         # With the scale taken out, one reading serves every multiple of the term.

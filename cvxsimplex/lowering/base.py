@@ -1,4 +1,4 @@
-"""From a statement in one variable to a `Problem`. Nothing is ever left unaccounted for."""
+"""From a statement to a `Problem`. Nothing is ever left unaccounted for."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -6,23 +6,24 @@ from functools import cached_property
 from typing import ClassVar, cast
 
 import cvxpy as cp
+import numpy as np
 
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.core.constraints import Constraint, GradientBall, MaxSize
 from cvxsimplex.core.domains import Domain
 from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.solution import Duals, Multipliers
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.linear import constant
 from cvxsimplex.expressions.quadratics import QuadraticReader
 from cvxsimplex.expressions.rows import Block, read_blocks
-from cvxsimplex.expressions.terms import SummandReader
+from cvxsimplex.expressions.terms import Summand, SummandReader
 from cvxsimplex.inputs.numbers import as_number
 from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.language.size_sets import Cardinality, Rank
 from cvxsimplex.lowering.objective import Objective
-from cvxsimplex.model.diagnostics import warn_of_constant_norms
 from cvxsimplex.model.statement import Statement
 
 NOT_ON_A_SET = "the variable is not on a simplex or a spectraplex"
@@ -32,6 +33,7 @@ NOT_ON_A_SET = "the variable is not on a simplex or a spectraplex"
 class FeasibleSet:
     domain: Domain
     constraints: tuple[Constraint, ...] = ()
+    lower: Coefficients = 0.0  # of each coordinate, as far as the objective may rely on it
 
 
 class Lowering(ABC):
@@ -43,9 +45,9 @@ class Lowering(ABC):
     is_matrix: ClassVar[bool]
 
     def __init__(self, statement: Statement, varying: cp.Parameter | None) -> None:
-        (self.variable,) = statement.space.variables
         self.statement = statement
         self._reader = QuadraticReader(statement.space, self.is_matrix, varying)
+        self.variable = self._reader.variable  # None if there are several
         self._varying = varying
         self._terms = SummandReader(statement.objective, statement.sign, varying)
         self._blocks: dict[int, list[Block]] = {}
@@ -60,8 +62,16 @@ class Lowering(ABC):
         """One dual value for each of the statement's constraints."""
 
     @abstractmethod
-    def point(self, coordinates: Array) -> Array:
+    def point(self, flat: Array) -> Array:
         """The variable's value as the problem has it, from the statement's coordinates."""
+
+    @abstractmethod
+    def _warn_of_constant_norms(self, terms: list[Summand]) -> None: ...
+
+    def typical_point(self, solution: Array, rng: np.random.Generator) -> Array:
+        """Other coordinates of the expected sizes, for the check."""
+        assert self._set is not None
+        return coordinates(self._set.domain.typical_point(rng))
 
     @property
     def suits_conic_steps(self) -> bool:
@@ -75,12 +85,11 @@ class Lowering(ABC):
             convex = self._read_set()
             self._set = replace(convex, constraints=convex.constraints + self._size_limit())
         terms = self._terms.read()
-        objective = Objective.read(terms, self._reader)
+        objective = Objective.read(terms, self._reader, self._set.lower)
         loss = objective.loss()
         problem = Problem(loss, self._set.domain, objective.all_penalties(), self._set.constraints)
         if is_first:
-            vectors, matrices = ([], [self.variable]) if self.is_matrix else ([self.variable], [])
-            warn_of_constant_norms(terms, vectors, matrices)
+            self._warn_of_constant_norms(terms)
         return problem
 
     @cached_property
@@ -126,6 +135,8 @@ class Lowering(ABC):
         return [place.stop - back for _, place in self._dantzig_sets for back in (2, 1)]
 
     def _gradient_balls(self) -> tuple[GradientBall, ...]:
+        if self._dantzig_sets and self.variable is None:
+            raise Declined("a Dantzig set has other variables beside it")
         return tuple(
             GradientBall(
                 self._reader.convex_quadratic(dantzig.loss),

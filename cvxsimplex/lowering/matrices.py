@@ -17,7 +17,9 @@ from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.linear_system import LinearSystem
 from cvxsimplex.expressions.noise import ROUNDING
 from cvxsimplex.expressions.rows import Block, psd_variables
+from cvxsimplex.expressions.terms import Summand
 from cvxsimplex.lowering.base import NOT_ON_A_SET, FeasibleSet, Lowering
+from cvxsimplex.model.diagnostics import warn_of_constant_norms
 from cvxsimplex.solvers.first_order.row_sizes import stiffness
 
 _BYTES_PER_ENTRY = 16 * 16  # a solve holds about sixteen complex matrices
@@ -46,8 +48,11 @@ class MatrixLowering(Lowering):
     def suits_conic_steps(self) -> bool:
         return self.variable.shape[0] * (1 + self.variable.is_complex()) <= _MAX_CONIC_SIDE
 
-    def point(self, coordinates: Array) -> Array:
-        return hermitian_from(coordinates, self.variable.shape[0])
+    def _warn_of_constant_norms(self, terms: list[Summand]) -> None:
+        warn_of_constant_norms(terms, [], [self.variable])
+
+    def point(self, flat: Array) -> Array:
+        return hermitian_from(flat, self.variable.shape[0])
 
     def problem(self) -> Problem:
         problem = super().problem()

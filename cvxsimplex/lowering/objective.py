@@ -1,7 +1,7 @@
 """Lowering an objective: one rule for each kind of atom that is not linear or quadratic.
 
 A rule adds its term to the `Objective` and returns True, or returns False to pass it on. The
-variable is taken to be nonnegative, or positive semidefinite, since its domain was read first.
+constraints were read first, so a rule may rely on lower bounds, or on a matrix being semidefinite.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import TypeAlias
 import cvxpy as cp
 import numpy as np
 
+from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.core.curves import Curve, Link
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.losses import Composite, Loss
@@ -24,6 +25,7 @@ from cvxsimplex.core.penalties import (
     Separable,
     TradingCost,
 )
+from cvxsimplex.core.piecewise import Piecewise, PiecewiseTerm
 from cvxsimplex.expressions.affine import Affine
 from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.curves import curve_of
@@ -32,8 +34,9 @@ from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.kinks import Kink, read_kink
 from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.quadratics import QuadraticReader, QuadraticSum
-from cvxsimplex.expressions.terms import Summand, rearranged_variable, reciprocal
+from cvxsimplex.expressions.terms import Summand, reciprocal
 from cvxsimplex.expressions.weights import Weights
+from cvxsimplex.lowering.piecewise import read_pieces
 
 
 @dataclass
@@ -41,19 +44,24 @@ class Objective:
     """The running sum of the terms that were read.
 
     Attributes:
+        lower: The lower bound of each coordinate.
         links: Each is one smooth term of the loss, without its quadratic rest.
         kinks: Absolute values of single entries. Their linear parts are in `quadratic`.
     """
 
     reader: QuadraticReader
+    lower: Array
     quadratic: QuadraticSum = field(default_factory=QuadraticSum)
     links: list[Composite] = field(default_factory=list)
+    pieces: list[PiecewiseTerm] = field(default_factory=list)
     penalties: list[Penalty] = field(default_factory=list)
     kinks: list[Kink] = field(default_factory=list)
 
     @classmethod
-    def read(cls, terms: list[Summand], reader: QuadraticReader) -> "Objective":
-        objective = cls(reader)
+    def read(
+        cls, terms: list[Summand], reader: QuadraticReader, lower: Coefficients = 0.0
+    ) -> "Objective":
+        objective = cls(reader, np.broadcast_to(lower, reader.space.size))
         rules = MATRIX_RULES if reader.is_matrix else VECTOR_RULES
         for term in terms:
             if not term.weights.any() or reader.add(term, objective.quadratic):
@@ -65,12 +73,14 @@ class Objective:
 
     @property
     def is_quadratic(self) -> bool:
-        return not (self.links or self.penalties or self.kinks)
+        return not (self.links or self.pieces or self.penalties or self.kinks)
 
     def loss(self) -> Loss:
         quadratic = self.reader.convex_part(self.quadratic)
-        if len(self.links) > 1:
-            raise Declined("several terms of the loss are not quadratic")
+        if len(self.links) + bool(self.pieces) > 1:
+            raise Declined("a smooth term of the loss has another beside it that is not quadratic")
+        if self.pieces:
+            return Piecewise(tuple(self.pieces), quadratic)
         return replace(self.links[0], rest=quadratic) if self.links else quadratic
 
     def all_penalties(self) -> tuple[Penalty, ...]:
@@ -114,7 +124,7 @@ def _largest_entry(term: Summand, objective: Objective) -> bool:
 
     def is_largest_entry(atom: cp.Expression) -> bool:
         is_maximum = isinstance(atom, cp.norm_inf | cp.max) and atom.size == 1
-        return is_maximum and rearranged_variable(atom.args[0]) is objective.reader.variable
+        return is_maximum and objective.reader.is_whole_variable(atom.args[0])
 
     weight = term.weights[0]
     if is_largest_entry(term.atom) and weight < 0:
@@ -149,7 +159,9 @@ def _inverse(term: Summand) -> tuple[float, cp.Expression] | None:
 
 def _kink(term: Summand, objective: Objective) -> bool:
     """abs, norm1, pos and neg of single entries."""
-    kink = read_kink(term.atom, Weights(1.0, term.weights[None]), objective.reader.space)
+    kink = read_kink(
+        term.atom, Weights(1.0, term.weights[None]), objective.reader.space, objective.lower
+    )
     if kink is None:
         return False
     objective.quadratic.linear = objective.quadratic.linear + kink.linear[0]
@@ -168,7 +180,9 @@ def _concave_curve(term: Summand, objective: Objective) -> bool:
     if (entries := entrywise(argument)) is None:
         return False
     places, slopes = entries
-    if slopes.min() < 0 or argument.offset.min() < curve.least_argument:
+    if slopes.min() < 0 or objective.lower[places].min() < 0:
+        return False
+    if argument.offset.min() < curve.least_argument:
         return False
     with np.errstate(divide="ignore"):
         if not np.isfinite(curve.value(argument.offset)).all():
@@ -198,6 +212,21 @@ def _link(term: Summand, objective: Objective) -> bool:
     return True
 
 
+def _piecewise(term: Summand, objective: Objective) -> bool:
+    """The atoms of `PIECEWISE_RULES`, of any affine expressions."""
+    reader = objective.reader
+    if not is_convex_term(term.atom, term.weights):
+        return False
+    key = "pieces", term.weights.tobytes()
+    pieces = reader.remembered(term.atom, key, lambda: read_pieces(term, reader))
+    if pieces is None:
+        return False
+    objective.pieces += pieces.terms
+    objective.quadratic.linear = objective.quadratic.linear + pieces.linear
+    objective.quadratic.constant += pieces.constant
+    return True
+
+
 def _curve_of_affine(term: Summand, reader: QuadraticReader) -> tuple[Curve, Affine] | None:
     atom = term.atom
     if (curve := curve_of(atom)) is None or not is_linear(atom.args[0]):
@@ -206,5 +235,12 @@ def _curve_of_affine(term: Summand, reader: QuadraticReader) -> tuple[Curve, Aff
 
 
 Rule: TypeAlias = Callable[[Summand, Objective], bool]
-VECTOR_RULES: list[Rule] = [_largest_entry, _inverse_squares, _kink, _concave_curve, _link]
+VECTOR_RULES: list[Rule] = [
+    _largest_entry,
+    _inverse_squares,
+    _kink,
+    _concave_curve,
+    _link,
+    _piecewise,
+]
 MATRIX_RULES: list[Rule] = [_nuclear_norm]

@@ -7,7 +7,6 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.core.domains import Domain
 from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.options import Options
@@ -27,20 +26,23 @@ from cvxsimplex.routes.limits import within_limits
 def native_route(statement: Statement, options: Options, varying: cp.Parameter | None) -> Route:
     """The one for the statement's kind of variable. Its `solve` may still decline."""
     variables = statement.space.variables
-    if len(variables) != 1:
-        raise Declined(f"the problem has {len(variables)} variables, not one")
-    if attributes := other_attributes(variables[0]):
-        raise Declined(f"the variable has the attribute {next(iter(attributes))}")
-    if variables[0].id in statement.hermitian:
+    if not variables:
+        raise Declined("the problem has no variables")
+    for variable in variables:
+        if attributes := other_attributes(variable):
+            raise Declined(f"a variable has the attribute {next(iter(attributes))}")
+    if len(variables) == 1 and variables[0].id in statement.hermitian:
         return NativeRoute(MatrixLowering(statement, varying), options)
-    if sums_along_an_axis(statement):
+    if statement.hermitian:
+        raise Declined("a symmetric or Hermitian matrix has other variables beside it")
+    if any(variable.is_complex() for variable in variables):
+        raise Declined("a variable is complex")
+    if len(variables) == 1 and sums_along_an_axis(statement):
         return ColumnsRoute(statement, options)
     return NativeRoute(VectorLowering(statement, varying), options)
 
 
 class NativeRoute(Route):
-    _domain: Domain
-
     def __init__(self, lowering: Lowering, options: Options) -> None:
         from cvxsimplex.solvers.native.solver import NativeSolver  # importing Numba takes a while
 
@@ -54,12 +56,11 @@ class NativeRoute(Route):
 
     def typical_points(self, solution: Array) -> list[Array]:
         rng = np.random.default_rng(0)
-        return [coordinates(self._domain.typical_point(rng)) for _ in range(2)]
+        return [self.lowering.typical_point(solution, rng) for _ in range(2)]
 
     def solve(self, start: Array | None, finish: bool = True) -> Solution:
         lowering = self.lowering
         problem = lowering.problem()
-        self._domain = problem.domain
         if start is not None:
             start = lowering.point(start) if np.isfinite(start).all() else None
         try:

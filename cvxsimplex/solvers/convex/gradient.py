@@ -14,7 +14,7 @@ from typing import ClassVar, cast
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, hermitian_part, inner, norm
-from cvxsimplex.core.domains import Domain, SpectralDomain, SpectraplexDomain
+from cvxsimplex.core.domains import Domain, SpectralDomain, SpectraplexDomain, WholeSpace
 from cvxsimplex.core.losses import Composite
 from cvxsimplex.core.majorant import Majorant
 from cvxsimplex.core.options import Options
@@ -74,6 +74,8 @@ class GradientSolver(ProblemSolver):
     @classmethod
     def why_not(cls, problem: Problem) -> str | None:
         loss = problem.loss
+        if isinstance(problem.domain, WholeSpace):
+            return "gradient steps need a bounded domain"
         has_pole = isinstance(loss, Composite) and loss.link.least_argument > -math.inf
         if has_pole and not isinstance(problem.domain, SpectraplexDomain):
             return "gradient steps on a vector crawl near the pole of a logarithm"

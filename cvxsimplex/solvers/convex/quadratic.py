@@ -34,7 +34,6 @@ from cvxsimplex.solvers.qp import hessian
 from cvxsimplex.solvers.qp.active_set import ActiveSet
 
 _ROUNDING = 1e-14  # of the terms that the loss sums, for each linear row
-_SAME_HOLDINGS = 1e-15  # their relative difference
 _MAX_PROOF_DIM = 2000  # curvature proofs form the whole Hessian
 
 # From the gradient at a solution to its multipliers and their duality gap, which cost a solve.
@@ -62,12 +61,6 @@ class QuadraticSolver(ProblemSolver):
 
     def _first_active_set(self, near: Array | None) -> ActiveSet:
         return ActiveSet(self.problem, near)
-
-    @classmethod
-    def why_not(cls, problem: Problem) -> str | None:
-        if _has_two_kinks_in_an_entry(problem):
-            return "absolute values are taken about different holdings"
-        return super().why_not(problem)
 
     @property
     def loss(self) -> Quadratic:
@@ -215,12 +208,3 @@ class _Curvature:
     @cached_property
     def _hessian(self) -> Array:
         return hessian.whole(self._loss, self._dim) - np.diag(2 * self._concavity)
-
-
-def _has_two_kinks_in_an_entry(problem: Problem) -> bool:
-    if (cost := problem.find(TradingCost)) is None:
-        return False
-    if (trades := problem.linear_constraints.trades) is None:
-        return False
-    in_both = (cost.rates > 0) & trades.rows.any(axis=0)
-    return not np.allclose(cost.holdings[in_both], trades.holdings[in_both], _SAME_HOLDINGS, 0.0)

@@ -13,6 +13,7 @@ from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.majorant import CONVEX_PART_ONLY
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.penalties import LargestEntry
+from cvxsimplex.core.piecewise import Piecewise
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Solution
@@ -22,6 +23,7 @@ from cvxsimplex.solvers.convex.dantzig import DantzigSolver
 from cvxsimplex.solvers.convex.gradient import GradientSolver
 from cvxsimplex.solvers.convex.lagrangian import LagrangianSolver
 from cvxsimplex.solvers.convex.mixture import MixtureSolver
+from cvxsimplex.solvers.convex.piecewise import PiecewiseSolver
 from cvxsimplex.solvers.convex.polytope import PolytopeSolver
 from cvxsimplex.solvers.convex.quadratic import QuadraticSolver
 from cvxsimplex.solvers.convex.reciprocal import least_cost
@@ -37,6 +39,7 @@ CONVEX_SOLVERS: list[type[ProblemSolver]] = [
     DantzigSolver,
     MixtureSolver,
     LagrangianSolver,
+    PiecewiseSolver,
     GradientSolver,
 ]
 _LONG_PROJECTION = 500  # entries, from which one sort beats growing an active set
@@ -175,8 +178,8 @@ def _require_searchable(problem: Problem) -> None:
     has_other_nonconvex_term = problem.concavity is None
     if has_other_nonconvex_term or problem.find(GradientBall) is not None:
         raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
-    if not isinstance(problem.domain, SimplexDomain):
-        raise Declined(f"the search over supports does not take {type(problem.domain).__name__}")
+    if isinstance(problem.loss, Piecewise) or not isinstance(problem.domain, SimplexDomain):
+        raise Declined("the native search over supports needs a smooth loss on one simplex")
 
 
 def _screen_entries(solver: QuadraticSolver, term: LargestEntry) -> Screening:

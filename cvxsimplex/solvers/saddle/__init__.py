@@ -1,0 +1,1 @@
+"""An interior-point method for piecewise quadratic losses, ending in an exact solve."""

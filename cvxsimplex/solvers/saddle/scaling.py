@@ -1,0 +1,106 @@
+"""Units in which a `SaddleProgramme` has entries of order one, whatever those of the data.
+
+A column's unit comes from a constraint with a right-hand side, such as a budget, or from its own
+range. Any other column, such as an intercept, gets the size at which it balances the rest of its
+rows. Each row is then divided by its typical term, and the objective by its own. All the factors
+are powers of two, so that a variable on its bound stays exactly on it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cvxsimplex.core.arrays import Array, Mask, power_of_two, powers_of_two
+from cvxsimplex.solvers.saddle.programme import SaddleProgramme
+
+_BALANCING_ROUNDS = 3  # a column that is so many rows away from any unit keeps a unit of one
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """v = units · (the scaled v), and the objective is `objective` times the scaled one."""
+
+    units: Array
+    objective: float
+
+    @classmethod
+    def of(cls, programme: SaddleProgramme, is_constraint: Mask) -> Self:
+        n = programme.n_columns
+        squares = programme.A**2
+        is_nonzero = programme.A != 0
+        n_terms = np.maximum(is_nonzero.sum(axis=1), 1)
+        offsets = programme.constant[n:] ** 2
+        columns = _anchored_units(programme, is_constraint, squares.sum(axis=1) / n_terms) ** 2
+        for _ in range(_BALANCING_ROUNDS):
+            if not (unknown := np.flatnonzero(columns == 0)).size:
+                break
+            rows = squares @ columns / n_terms + offsets
+            inverses = np.divide(1.0, rows, out=np.zeros(rows.size), where=rows > 0)
+            shares = inverses @ squares[:, unknown]  # of each row's size, summed, at a unit of one
+            n_rows = np.count_nonzero(is_nonzero[rows > 0][:, unknown], axis=0)
+            columns[unknown] = n_rows / np.where(shares > 0, shares, 1.0)
+        column_units = powers_of_two(np.sqrt(columns))
+        row_sizes = powers_of_two(np.sqrt(squares @ column_units**2 / n_terms + offsets))
+        objective = _objective_unit(programme, column_units, row_sizes)
+        return cls(np.append(column_units, objective / row_sizes), objective)
+
+    def apply(self, programme: SaddleProgramme) -> SaddleProgramme:
+        """The matrices are scaled in place."""
+        units = self.units
+        of_columns = units[: programme.n_columns]
+        A = programme.A
+        A *= of_columns
+        A *= units[programme.n_columns :, None] / self.objective
+        if (H := programme.H) is not None:
+            H *= of_columns
+            H *= of_columns[:, None] / self.objective
+        return SaddleProgramme(
+            A,
+            H,
+            self.linear_term(programme.constant),
+            programme.diagonal * units**2 / self.objective,
+            programme.lower / units,
+            programme.upper / units,
+        )
+
+    def linear_term(self, unscaled: Array) -> Array:
+        return unscaled * self.units / self.objective
+
+
+def _anchored_units(programme: SaddleProgramme, is_constraint: Mask, mean_squares: Array) -> Array:
+    """For a column with a bound, the size at which it alone would fill a constraint, or else its range.
+
+    Of equalities the largest counts, since terms may cancel. Only without any do inequalities
+    count, and then the least, since a limit may be loose. It is zero where nothing tells.
+    """
+    n = programme.n_columns
+    limits = np.abs(programme.constant[n:])
+    rows = np.flatnonzero(is_constraint & (limits > 0) & (mean_squares > 0))
+    is_equality = programme.lower[n:][rows] == -np.inf
+    sizes = (programme.A[rows] != 0) * (limits[rows] / np.sqrt(mean_squares[rows]))[:, None]
+    by_equality = sizes[is_equality].max(axis=0, initial=0.0)
+    by_limit = np.where(sizes > 0, sizes, np.inf)[~is_equality].min(axis=0, initial=np.inf)
+    by_limit = np.minimum(by_limit, programme.upper[:n] - programme.lower[:n])
+    units = np.where(by_equality > 0, by_equality, by_limit)
+    has_bound = np.isfinite(programme.lower[:n]) | np.isfinite(programme.upper[:n])
+    return np.where(has_bound & (units < np.inf), units, 0.0)
+
+
+def _objective_unit(programme: SaddleProgramme, column_units: Array, row_sizes: Array) -> float:
+    """The largest of the objective's parts, at a typical vertex."""
+    n = programme.n_columns
+    softness = programme.diagonal[n:]
+    derivatives = np.maximum(-programme.lower[n:], programme.upper[n:])
+    by_softness = np.divide(
+        row_sizes, softness, out=np.full(softness.size, np.inf), where=softness > 0
+    )
+    derivatives = np.minimum(derivatives, by_softness)
+    curvatures = programme.diagonal[:n] + (0.0 if programme.H is None else programme.H.diagonal())
+    sizes = (
+        np.where(derivatives < np.inf, derivatives, 0.0) @ row_sizes,
+        np.mean(curvatures * column_units**2),
+        np.mean(np.abs(programme.constant[:n]) * column_units),
+        np.abs(programme.constant[:n] * column_units).max() * 0.1,
+    )
+    return power_of_two(float(max(sizes)))
