@@ -135,7 +135,8 @@ def _snap_to_bounds(
     """Put on its bound each variable that rounding alone keeps off it, and restore the sum.
 
     The variable with the most room takes up the difference, if it can. Other rows keep it, as it is
-    far under their tolerance. `sum_row` is 1 for the variables that add up to `total`, and 0 for slacks.
+    far under their tolerance. `sum_row` is 1 for the variables that add up to `total`, and 0
+    for slacks.
     """
     magnitude = TINY
     for j in range(x.size):
