@@ -6,6 +6,7 @@ from typing import TypeAlias, final
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients, Indices, Mask
+from cvxsimplex.core.losses import Loss
 from cvxsimplex.core.operators import Operator
 from cvxsimplex.core.quadratic import Quadratic
 
@@ -35,6 +36,10 @@ class LinearConstraints:
         """Those that every point of a simplex meets."""
         no_limits = np.empty(0)
         return cls(np.zeros(dim), np.full(dim, np.inf), np.empty((0, dim)), no_limits, no_limits)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        return self.lower, self.upper
 
     @property
     def is_equality(self) -> Mask:
@@ -74,6 +79,14 @@ class LinearConstraints:
 
 @final
 @dataclass(frozen=True, eq=False)
+class LossLimit:
+    """loss(x) ≤ 0, for a vector x. The level is in the loss's constant."""
+
+    loss: Loss
+
+
+@final
+@dataclass(frozen=True, eq=False)
 class GradientBall:
     """The Dantzig condition ‖∇risk(x)‖ ≤ radius, in the ℓ∞ or the spectral norm."""
 
@@ -104,4 +117,4 @@ class MaxSize:
         return nonzero.size <= self.size and are_large_enough
 
 
-Constraint: TypeAlias = LinearConstraints | GradientBall | ExactMeasurements | MaxSize
+Constraint: TypeAlias = LinearConstraints | LossLimit | GradientBall | ExactMeasurements | MaxSize

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, expit
 
 from cvxsimplex.core.arrays import Array, Coefficients
 
@@ -64,6 +64,33 @@ class Log(Link):
 
     def second_derivative(self, u: Array) -> Array:
         return -(self.derivative(u) ** 2)
+
+
+class Logistic(Link):
+    """log(1 + eᵘ)."""
+
+    def value(self, u: Array) -> Array:
+        return np.logaddexp(0.0, u)
+
+    def derivative(self, u: Array) -> Array:
+        return expit(u)
+
+    def second_derivative(self, u: Array) -> Array:
+        return expit(u) * expit(-u)
+
+
+class Exponential(Link):
+    """eᵘ, which is infinite where it overflows."""
+
+    def value(self, u: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(u)
+
+    def derivative(self, u: Array) -> Array:
+        return self.value(u)
+
+    def second_derivative(self, u: Array) -> Array:
+        return self.value(u)
 
 
 class Entropy(Curve):

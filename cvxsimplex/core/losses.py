@@ -1,4 +1,4 @@
-"""The convex part of an objective: a `Quadratic`, a `Piecewise`, or a smooth `Composite`."""
+"""The convex part of an objective: a `Quadratic`, a `Piecewise`, a `Composite`, or a `LossSum`."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol, final
@@ -60,6 +60,12 @@ class Composite:
 
     def gradient(self, x: Array) -> Array:
         return self.value_and_gradient(x)[1]
+
+    def magnitude(self, x: Array) -> float:
+        """The size of the terms that the link sums, and of their change as x is scaled."""
+        u = self._argument(x)
+        changes = self.link.derivative(u) * self.operator.forward(x)
+        return float(np.abs(self.weights) @ (np.abs(self.link.value(u)) + np.abs(changes)))
 
     def restrict(self, support: Indices) -> "Composite":
         operator = self.design.restrict(support)

@@ -1,5 +1,6 @@
 """The terms of an objective beside its loss."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import final
@@ -8,6 +9,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients, Indices, inner, unit_vector
 from cvxsimplex.core.curves import Curve
+from cvxsimplex.core.quadratic import Quadratic
 
 # Where a curve's derivative is infinite, the tangent this far inside (relatively) stands in. It is
 # so steep that no weight leaves zero, as none should.
@@ -112,3 +114,25 @@ class TradingCost(Penalty):
     def restrict(self, support: Indices) -> "TradingCost":
         """Up to a constant, the cost in the entries of `support`."""
         return TradingCost(self.holdings[support], self.rates[support])
+
+    def times(self, factor: float) -> "TradingCost":
+        return TradingCost(self.holdings, factor * self.rates)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class EuclideanNorm(Penalty):
+    """weight · ‖u‖, for a positive weight and an affine u, given by its sum of `squares`."""
+
+    weight: float
+    squares: Quadratic
+
+    def value(self, x: Array) -> float:
+        return self.weight * self.length(x)
+
+    def length(self, x: Array) -> float:
+        """‖u‖. An expanded square may round to under zero."""
+        return math.sqrt(abs(self.squares.value(x)))
+
+    def times(self, factor: float) -> "EuclideanNorm":
+        return EuclideanNorm(factor * self.weight, self.squares)

@@ -30,6 +30,10 @@ class Hinges:
         y = np.clip(y, self.lower, self.upper)
         return float(y @ (u - self.softness * y / 2)), y
 
+    def times(self, factor: float) -> "Hinges":
+        lower = factor * self.lower
+        return Hinges(self.design, self.offset, lower, factor * self.upper, self.softness / factor)
+
 
 @dataclass(frozen=True, eq=False)
 class LargestSum:
@@ -48,6 +52,9 @@ class LargestSum:
         y = np.empty(u.size)
         y[np.argsort(-u)] = self.weight * np.clip(self.count - np.arange(u.size), 0.0, 1.0)
         return float(y @ u), y
+
+    def times(self, factor: float) -> "LargestSum":
+        return replace(self, weight=factor * self.weight)
 
 
 PiecewiseTerm: TypeAlias = Hinges | LargestSum

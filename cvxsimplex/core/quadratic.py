@@ -116,6 +116,22 @@ class Quadratic:
     def plus_linear(self, linear: Coefficients) -> "Quadratic":
         return replace(self, linear=self.linear + linear)
 
+    def plus(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(
+            self.terms + other.terms,
+            self.ridge + other.ridge,
+            self.linear + other.linear,
+            self.constant + other.constant,
+        )
+
+    def times(self, factor: float) -> "Quadratic":
+        return Quadratic(
+            tuple((factor * weight, term) for weight, term in self.terms),
+            factor * self.ridge,
+            factor * self.linear,
+            factor * self.constant,
+        )
+
     @property
     def is_linear(self) -> bool:
         return not self.terms and not np.any(self.ridge)

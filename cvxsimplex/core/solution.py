@@ -18,7 +18,7 @@ Factors: TypeAlias = tuple[Array, Array]  # U and V, for the matrix U Vᵀ
 class Multipliers:
     """The Lagrange multipliers of a `Problem`. Away from kinks they satisfy
 
-        ∇objective + total · 1 + Aᵀ rows + ∇²risk · ball − reduced_gradient = 0
+        ∇objective + total · 1 + Aᵀ rows + ∇²risk · ball + Σ limits · ∇loss − reduced_gradient = 0
 
     Attributes:
         total: Of the sum, or the trace.
@@ -26,12 +26,24 @@ class Multipliers:
             On the spectraplex it is the positive semidefinite multiplier.
         rows: Of the linear rows A: positive at a row's upper end, and negative at its lower end.
         ball: Of a `GradientBall`.
+        limits: Of each `LossLimit`.
     """
 
     total: Coefficients
     reduced_gradient: Array
     rows: Array = field(default_factory=lambda: np.empty(0))
     ball: Array | None = None
+    limits: tuple[float, ...] = ()
+
+    def times(self, factor: float) -> "Multipliers":
+        """Those of the problem whose objective is `factor` times as large."""
+        return Multipliers(
+            factor * self.total,
+            factor * self.reduced_gradient,
+            factor * self.rows,
+            None if self.ball is None else factor * self.ball,
+            tuple(factor * limit for limit in self.limits),
+        )
 
 
 @dataclass(frozen=True, slots=True)

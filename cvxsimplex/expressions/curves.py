@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.curves import Capped, Curve, Entropy, Log, Power
+from cvxsimplex.core.curves import Capped, Curve, Entropy, Exponential, Log, Logistic, Power
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.linear import constant
 
@@ -19,8 +19,10 @@ def _capped(atom: cp.minimum) -> Curve | None:
 # From an atom to the curve that it applies to its first argument, flat in row order.
 CURVES: dict[type, Callable[[cp.Expression], Curve | None]] = {
     cp.entr: lambda atom: Entropy(),
+    cp.exp: lambda atom: Exponential(),
     cp.log: lambda atom: Log(),
     cp.log1p: lambda atom: Log(shift=1.0),
+    cp.logistic: lambda atom: Logistic(),
     cp.minimum: _capped,
     cx.Power: lambda atom: Power(float(atom.p.value)),
 }

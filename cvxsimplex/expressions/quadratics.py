@@ -54,11 +54,14 @@ class QuadraticSum:
         """The weights of its concave part, −Σ concavity · x²."""
         return np.maximum(-self.squares, 0.0)
 
+    def add_affine(self, linear: Coefficients, constant: float) -> None:
+        self.linear = self.linear + linear
+        self.constant += constant
+
     def add_multiple(self, scale: float, other: "QuadraticSum") -> None:
         self.terms += [(scale * weight, term) for weight, term in other.terms]
         self.squares = self.squares + scale * other.squares
-        self.linear = self.linear + scale * other.linear
-        self.constant += scale * other.constant
+        self.add_affine(scale * other.linear, scale * other.constant)
 
 
 class QuadraticReader:
@@ -83,9 +86,7 @@ class QuadraticReader:
         elif isinstance(summand, QuadraticForm):
             self._add_form(summand, parts)
         elif is_linear(summand.atom):
-            gradient, offset = self._functional(summand.atom, summand.weights)
-            parts.linear = parts.linear + gradient
-            parts.constant += offset
+            parts.add_affine(*self._functional(summand.atom, summand.weights))
         else:
             return False
         return True

@@ -4,7 +4,6 @@ A rule adds its term to the `Objective` and returns True, or returns False to pa
 constraints were read first, so a rule may rely on lower bounds, or on a matrix being semidefinite.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -13,11 +12,13 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients
-from cvxsimplex.core.curves import Curve, Link
+from cvxsimplex.core.curves import Curve
 from cvxsimplex.core.errors import Declined
-from cvxsimplex.core.losses import Composite, Loss
-from cvxsimplex.core.operators import Design, coordinates
+from cvxsimplex.core.loss_sum import LossSum
+from cvxsimplex.core.losses import Loss
+from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.penalties import (
+    EuclideanNorm,
     InverseSquares,
     LargestEntry,
     NegativeSquares,
@@ -25,7 +26,8 @@ from cvxsimplex.core.penalties import (
     Separable,
     TradingCost,
 )
-from cvxsimplex.core.piecewise import Piecewise, PiecewiseTerm
+from cvxsimplex.core.piecewise import PiecewiseTerm
+from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.affine import Affine
 from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.curves import curve_of
@@ -37,6 +39,7 @@ from cvxsimplex.expressions.quadratics import QuadraticReader, QuadraticSum
 from cvxsimplex.expressions.terms import Summand, reciprocal
 from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.lowering.piecewise import read_pieces
+from cvxsimplex.lowering.smooth import SmoothTerm, read_smooth
 
 
 @dataclass
@@ -45,14 +48,14 @@ class Objective:
 
     Attributes:
         lower: The lower bound of each coordinate.
-        links: Each is one smooth term of the loss, without its quadratic rest.
+        links: The smooth terms of the loss. Their linear parts are in `quadratic`.
         kinks: Absolute values of single entries. Their linear parts are in `quadratic`.
     """
 
     reader: QuadraticReader
     lower: Array
     quadratic: QuadraticSum = field(default_factory=QuadraticSum)
-    links: list[Composite] = field(default_factory=list)
+    links: list[SmoothTerm] = field(default_factory=list)
     pieces: list[PiecewiseTerm] = field(default_factory=list)
     penalties: list[Penalty] = field(default_factory=list)
     kinks: list[Kink] = field(default_factory=list)
@@ -77,11 +80,10 @@ class Objective:
 
     def loss(self) -> Loss:
         quadratic = self.reader.convex_part(self.quadratic)
-        if len(self.links) + bool(self.pieces) > 1:
-            raise Declined("a smooth term of the loss has another beside it that is not quadratic")
-        if self.pieces:
-            return Piecewise(tuple(self.pieces), quadratic)
-        return replace(self.links[0], rest=quadratic) if self.links else quadratic
+        links = tuple(term.link for term in self.links)
+        if len(links) == 1 and self.links[0].is_safe and not self.pieces:
+            return replace(links[0], rest=quadratic)
+        return LossSum(links, tuple(self.pieces), quadratic).simplest()
 
     def all_penalties(self) -> tuple[Penalty, ...]:
         """With the concave squares and the kinks, and with like terms merged."""
@@ -164,8 +166,7 @@ def _kink(term: Summand, objective: Objective) -> bool:
     )
     if kink is None:
         return False
-    objective.quadratic.linear = objective.quadratic.linear + kink.linear[0]
-    objective.quadratic.constant += kink.constant[0]
+    objective.quadratic.add_affine(kink.linear[0], kink.constant[0])
     if kink.cost.any():
         objective.kinks.append(kink)
     return True
@@ -193,22 +194,21 @@ def _concave_curve(term: Summand, objective: Objective) -> bool:
 
 def _link(term: Summand, objective: Objective) -> bool:
     """A smooth convex curve of any affine expression."""
-    reader = objective.reader
-    found = _curve_of_affine(term, reader)
-    if found is None:
+    if (smooth := read_smooth(term, objective.reader)) is None:
         return False
-    link, argument = found
-    if not (isinstance(link, Link) and is_convex_term(term.atom, term.weights)):
+    objective.links.append(smooth)
+    objective.quadratic.add_affine(smooth.linear, smooth.constant)
+    return True
+
+
+def _euclidean_norm(term: Summand, objective: Objective) -> bool:
+    """norm(u), and so std(u)."""
+    atom = term.atom
+    is_euclidean = isinstance(atom, cx.Pnorm) and atom.p == 2 and atom.size == 1
+    if not (is_euclidean and term.weights[0] > 0 and is_linear(atom.args[0])):
         return False
-    matrix = reader.remembered(
-        term.atom, "matrix", lambda: argument.weights.full(reader.space.size)
-    )
-    if link.least_argument > -math.inf:  # no native solver keeps other arguments in its domain
-        is_mixture = argument.weights.matrix is not None
-        if not is_mixture or reader.remembered(term.atom, "least", matrix.min) < 0:
-            return False
-    offset = argument.offset if argument.offset.any() else 0.0
-    objective.links.append(Composite(Design(matrix), link, term.weights, offset))
+    squares = objective.reader.convex_quadratic(cp.sum_squares(atom.args[0]))
+    objective.penalties.append(EuclideanNorm(float(term.weights[0]), squares))
     return True
 
 
@@ -222,8 +222,7 @@ def _piecewise(term: Summand, objective: Objective) -> bool:
     if pieces is None:
         return False
     objective.pieces += pieces.terms
-    objective.quadratic.linear = objective.quadratic.linear + pieces.linear
-    objective.quadratic.constant += pieces.constant
+    objective.quadratic.add_affine(pieces.linear, pieces.constant)
     return True
 
 
@@ -242,5 +241,6 @@ VECTOR_RULES: list[Rule] = [
     _concave_curve,
     _link,
     _piecewise,
+    _euclidean_norm,
 ]
 MATRIX_RULES: list[Rule] = [_nuclear_norm]

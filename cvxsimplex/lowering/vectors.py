@@ -1,4 +1,4 @@
-"""Lowering a problem in real variables of any shapes, under linear constraints."""
+"""Lowering a problem in real variables of any shapes, under linear rows and limits on losses."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,7 @@ from cvxsimplex.expressions.rows import Block
 from cvxsimplex.expressions.terms import Summand
 from cvxsimplex.language.sets import Simplex
 from cvxsimplex.lowering.base import FeasibleSet, Lowering
+from cvxsimplex.lowering.limits import LimitReading, is_limit_on_loss, read_limit
 from cvxsimplex.model.diagnostics import warn_of_constant_norms
 from cvxsimplex.model.statement import Statement
 
@@ -42,12 +43,13 @@ DOMAIN_RULES: list[Callable[[Statement], Domain | None]] = [_plain_simplex]
 
 
 class VectorLowering(Lowering):
-    """It takes linear rows and limits on trades; on one simplex, also a Dantzig set and a count."""
+    """On one simplex, it also takes a Dantzig set and a count."""
 
     is_matrix = False
 
     _system: LinearSystem | None = None
     _domain: Domain
+    _limits: dict[int, LimitReading]  # by the constraint's place in the statement
     _sum_row: int | None = None  # the row of that system which puts all coordinates on a simplex
 
     def point(self, flat: Array) -> Array:
@@ -64,6 +66,8 @@ class VectorLowering(Lowering):
         for source, sign in zip(self._ball_sources, (1, -1)):
             assert multipliers.ball is not None
             duals[source] = np.maximum(sign * multipliers.ball, 0.0)
+        for (source, reading), multiplier in zip(self._limits.items(), multipliers.limits):
+            duals[source] = duals[source] + reading.dual_factor * multiplier
         return duals
 
     def typical_point(self, solution: Array, rng: np.random.Generator) -> Array:
@@ -104,14 +108,22 @@ class VectorLowering(Lowering):
                 return FeasibleSet(domain)
         balls = self._gradient_balls()
         sources = [i for i in range(len(self.statement.constraints)) if i not in self._ball_sources]
-        blocks = [block for source in sources for block in self._linear_blocks(source)]
-        system = LinearSystem(blocks, self.statement.space.size)
+        space = self.statement.space
+        blocks = {source: self._linear_blocks(source) for source in sources}
+        limits = [source for source in sources if is_limit_on_loss(blocks[source], space)]
+        rows = [block for source in sources if source not in limits for block in blocks[source]]
+        system = LinearSystem(rows, space.size)
         if not self._has_last_simplex(system):
             self._find_domain(system)
         self._system = system
         lower = system.lower if self._sum_row is None else np.zeros(system.lower.size)
         constraints = self._linear_constraints(system, self._domain, lower)
-        return FeasibleSet(self._domain, (*constraints, *balls), lower)
+        self._limits = {
+            source: read_limit(self.statement.constraints[source], self._reader, lower)
+            for source in limits
+        }
+        on_losses = [reading.limit for reading in self._limits.values()]
+        return FeasibleSet(self._domain, (*constraints, *on_losses, *balls), lower)
 
     def _find_domain(self, system: LinearSystem) -> None:
         size = system.lower.size

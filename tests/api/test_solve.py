@@ -103,11 +103,11 @@ def test_constant_l1_norm_warns(solver):
     assert result.value == pytest.approx(0.3 + 1 / 300)
 
 
-def test_variables_of_one_name_keep_their_own_values():
+@routes
+def test_variables_of_one_name_keep_their_own_values(solver):
     x, z = cp.Variable(3, name="w"), cp.Variable(3, name="w")
     objective = cp.sum_squares(x - A) + cp.sum_squares(z - A[::-1]) + cs.neg_l2(x) / 2
-    result = cs.solve(cp.Problem(cp.Minimize(objective), [cs.Simplex(x), cs.Simplex(z)]))
-    assert result.route.startswith("conic") and "2 variables" in result.route
+    cs.solve(cp.Problem(cp.Minimize(objective), [cs.Simplex(x), cs.Simplex(z)]), solver=solver)
     np.testing.assert_allclose(x.value, [0.7, 0.3, 0], atol=1e-6)
     np.testing.assert_allclose(z.value, A[::-1] + 1 / 30, atol=1e-6)
 

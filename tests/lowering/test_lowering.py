@@ -122,9 +122,9 @@ def test_column_variable():
 @pytest.mark.parametrize(
     "term, constraint, reason",
     [
-        (lambda x: cp.norm1(residual(x)), lambda x: x >= 0, "norm1"),
-        (lambda x: cp.sum_squares(cp.pos(residual(x))), lambda x: x >= 0, "quad_over_lin"),
-        (lambda x: 0, lambda x: cp.norm(x) <= 0.5, "not linear"),
+        (lambda x: cp.pnorm(residual(x), 4), lambda x: x >= 0, "norm"),
+        (lambda x: cp.log_sum_exp(residual(x)), lambda x: x >= 0, "log_sum_exp"),
+        (lambda x: 0, lambda x: cp.pnorm(x, 4) <= 0.4, "no limit on a native loss"),
     ],
 )
 def test_what_is_not_accounted_for_goes_conic(term, constraint, reason):

@@ -30,11 +30,13 @@ from cvxsimplex.core.solution import Multipliers, Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.convex.base import CLEAR_GAIN, ProblemSolver
 from cvxsimplex.solvers.convex.reciprocal import MultiplierSearch
+from cvxsimplex.solvers.convex.saddle_form import has_cheap_dense_steps
 from cvxsimplex.solvers.qp import hessian
 from cvxsimplex.solvers.qp.active_set import ActiveSet
 
 _ROUNDING = 1e-14  # of the terms that the loss sums, for each linear row
 _MAX_PROOF_DIM = 2000  # curvature proofs form the whole Hessian
+_DENSE = 150  # nonzeros, from which it yields to a solver whose time does not grow as their cube
 
 # From the gradient at a solution to its multipliers and their duality gap, which cost a solve.
 MultiplierRule: TypeAlias = Callable[[Array], tuple[Multipliers, float]]
@@ -60,6 +62,8 @@ class QuadraticSolver(ProblemSolver):
         self._active_set = self._first_active_set(near)
 
     def _first_active_set(self, near: Array | None) -> ActiveSet:
+        if self.problem.is_convex and has_cheap_dense_steps(self.problem):
+            return ActiveSet(self.problem, near, _DENSE)
         return ActiveSet(self.problem, near)
 
     @property

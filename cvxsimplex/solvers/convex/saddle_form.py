@@ -31,6 +31,8 @@ from cvxsimplex.core.solution import Multipliers
 from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 
 _MAX_ENTRIES = 3e7  # of the dense matrices A and H
+_LEAST_DIM = 400  # up to here, an active set is fast whatever its support
+_FEW_ROWS = 1 / 8  # of the columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +55,21 @@ def why_too_large(problem: Problem) -> str | None:
     matrices += [term.matrix for _, term in _forms(quadratic) if not _is_diagonal(term.matrix)]
     rows = problem.linear_constraints.rows
     n_entries = sum(matrix.shape[0] for matrix in [*matrices, rows]) * problem.domain.dim
-    n_stored = sum(matrix.size for matrix in matrices) + np.count_nonzero(rows)
+    n_stored = sum(matrix.size for matrix in matrices) + int(np.count_nonzero(rows))
     if n_entries > _MAX_ENTRIES or is_large_and_sparse(n_entries, n_stored):
         return "its matrices are too large, or too sparse, for the dense interior-point method"
     return None
+
+
+def has_cheap_dense_steps(problem: Problem) -> bool:
+    """Whether a quadratic problem is large, and diagonal but for a few rows, like factors."""
+    dim = problem.domain.dim
+    if dim <= _LEAST_DIM:
+        return False
+    quadratic = smooth_part(problem.loss)
+    n_rows = len(problem.linear_constraints.rows)
+    n_rows += sum(term.target.size for _, term in quadratic.terms if isinstance(term, LeastSquares))
+    return n_rows <= _FEW_ROWS * dim and all(_is_diagonal(f.matrix) for _, f in _forms(quadratic))
 
 
 class SaddleForm:
@@ -65,7 +78,8 @@ class SaddleForm:
     Attributes:
         resting: For each column the bound at which x is nearest to zero, or NaN if none is.
         owner: For each segment, its entry of x.
-        is_constraint: For each row.
+        limits: For each constraint's row the size of its right-hand side, before or after the move
+            to the base; zero for the loss's rows.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -85,6 +99,7 @@ class SaddleForm:
         level_costs = [block.cost_of_level for block in blocks if block.cost_of_level is not None]
         free = np.full(len(level_costs), np.inf)
         A, at_base = self._matrix(blocks, len(level_costs))
+        offsets = of_rows("offset")
         H, diagonal, gradient = _derivatives(quadratic, self._base)
         costs = gradient[self.owner]
         if trading is not None:
@@ -94,7 +109,7 @@ class SaddleForm:
         self.programme = SaddleProgramme(
             A,
             H,
-            constant=np.concatenate([costs, level_costs, -of_rows("offset") - at_base]),
+            constant=np.concatenate([costs, level_costs, -offsets - at_base]),
             diagonal=np.concatenate(
                 [diagonal[self.owner], np.zeros(free.size), of_rows("softness")]
             ),
@@ -103,7 +118,8 @@ class SaddleForm:
         )
         self.resting = np.append(self._resting(), np.full(free.size, np.nan))
         n_constraints = len(constraints.rows) + self._is_on_simplex
-        self.is_constraint = np.arange(len(A)) >= len(A) - n_constraints
+        self._is_constraint = np.arange(len(A)) >= len(A) - n_constraints
+        self.limits = self._is_constraint * np.maximum(np.abs(offsets), np.abs(offsets + at_base))
 
     def in_columns(self, linear: Coefficients) -> Array:
         """A linear term in x as one in v, up to a constant."""
@@ -122,7 +138,7 @@ class SaddleForm:
         of_lower = np.where(v == programme.lower, F.clip(min=0), 0.0)[: self._dim]
         of_upper = np.where(v == programme.upper, F.clip(max=0), 0.0)[: self.owner.size]
         of_upper[self.owner[self._dim :]] = of_upper[self._dim :]
-        of_rows = v[programme.n_columns :][self.is_constraint]
+        of_rows = v[programme.n_columns :][self._is_constraint]
         of_total = of_rows[-1] if self._is_on_simplex else 0.0
         n_rows = len(self._constraints.rows)
         return Multipliers(of_total, of_lower + of_upper[: self._dim], of_rows[:n_rows])

@@ -1,5 +1,6 @@
 """The choice of a convex solver and an outer method for a `Problem`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -7,13 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.core.constraints import GradientBall, MaxSize
+from cvxsimplex.core.constraints import GradientBall, LossLimit, MaxSize
 from cvxsimplex.core.domains import Domain, SimplexDomain, SpectraplexDomain
 from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.losses import Composite
 from cvxsimplex.core.majorant import CONVEX_PART_ONLY
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.penalties import LargestEntry
-from cvxsimplex.core.piecewise import Piecewise
+from cvxsimplex.core.penalties import EuclideanNorm, LargestEntry
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Solution
@@ -22,11 +23,15 @@ from cvxsimplex.solvers.convex.base import ProblemSolver
 from cvxsimplex.solvers.convex.dantzig import DantzigSolver
 from cvxsimplex.solvers.convex.gradient import GradientSolver
 from cvxsimplex.solvers.convex.lagrangian import LagrangianSolver
+from cvxsimplex.solvers.convex.limit import LimitSolver
 from cvxsimplex.solvers.convex.mixture import MixtureSolver
+from cvxsimplex.solvers.convex.newton import NewtonSolver
+from cvxsimplex.solvers.convex.norm import NormSolver
 from cvxsimplex.solvers.convex.piecewise import PiecewiseSolver
 from cvxsimplex.solvers.convex.polytope import PolytopeSolver
 from cvxsimplex.solvers.convex.quadratic import QuadraticSolver
 from cvxsimplex.solvers.convex.reciprocal import least_cost
+from cvxsimplex.solvers.convex.saddle_form import has_cheap_dense_steps
 from cvxsimplex.solvers.native.supports import NativeSupports, QuadraticSupports
 from cvxsimplex.solvers.outer import cccp
 from cvxsimplex.solvers.outer.maximum import Maximum, Screening, best_over_pieces
@@ -40,6 +45,9 @@ CONVEX_SOLVERS: list[type[ProblemSolver]] = [
     MixtureSolver,
     LagrangianSolver,
     PiecewiseSolver,
+    NewtonSolver,
+    NormSolver,
+    LimitSolver,
     GradientSolver,
 ]
 _LONG_PROJECTION = 500  # entries, from which one sort beats growing an active set
@@ -66,6 +74,14 @@ def _specialists(problem: Problem) -> list[type[ProblemSolver]]:
         return [PolytopeSolver] if problem.constraints else []
     is_projection = np.isscalar(loss.ridge) and not problem.penalties
     return [GradientSolver] if is_projection and problem.domain.dim > _LONG_PROJECTION else []
+
+
+def _fallbacks(first: type[ProblemSolver], problem: Problem) -> list[type[ProblemSolver]]:
+    """For a problem that its first solver gives up, as when an active set grows dense."""
+    kinds: list[type[ProblemSolver]] = [GradientSolver]
+    if first is QuadraticSolver and has_cheap_dense_steps(problem):
+        kinds.insert(0, PiecewiseSolver)
+    return [kind for kind in kinds if kind is not first and kind.why_not(problem) is None]
 
 
 class NativeSolver:
@@ -99,12 +115,9 @@ class NativeSolver:
         if (term := problem.find(LargestEntry)) is not None:
             solution = self._by_largest_entry(kind, problem, term)
         else:
-            try:
-                solution = self._by_cccp(kind, problem, start, finish)
-            except Declined:  # it gave up on the way, as when an active set outgrows its limit
-                if GradientSolver.why_not(problem) is not None:
-                    raise
-                solution = self._by_cccp(GradientSolver, problem, start, finish)
+            solution = self._by_first_able(
+                [kind, *_fallbacks(kind, problem)], problem, start, finish
+            )
         self._last = solution.point
         return solution
 
@@ -124,6 +137,16 @@ class NativeSolver:
             first_starts = [] if start is None else [start]
             solution = SupportSearch(supports).run(first_starts).bounded_by(relaxed)
         return supports.finish(solution)
+
+    def _by_first_able(
+        self, kinds: list[type[ProblemSolver]], problem: Problem, start: Array | None, finish: bool
+    ) -> Solution:
+        if type(self._solver) is PiecewiseSolver and PiecewiseSolver in kinds:
+            kinds = kinds[kinds.index(PiecewiseSolver) :]  # the last solution was dense
+        for kind in kinds[:-1]:
+            with suppress(Declined):
+                return self._by_cccp(kind, problem, start, finish)
+        return self._by_cccp(kinds[-1], problem, start, finish)
 
     def _by_cccp(
         self, kind: type[ProblemSolver], problem: Problem, start: Array | None, finish: bool
@@ -178,7 +201,9 @@ def _require_searchable(problem: Problem) -> None:
     has_other_nonconvex_term = problem.concavity is None
     if has_other_nonconvex_term or problem.find(GradientBall) is not None:
         raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
-    if isinstance(problem.loss, Piecewise) or not isinstance(problem.domain, SimplexDomain):
+    is_smooth = isinstance(problem.loss, Quadratic | Composite)
+    has_other_parts = any(isinstance(part, EuclideanNorm | LossLimit) for part in problem.parts)
+    if has_other_parts or not (is_smooth and isinstance(problem.domain, SimplexDomain)):
         raise Declined("the native search over supports needs a smooth loss on one simplex")
 
 

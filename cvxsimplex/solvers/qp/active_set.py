@@ -53,8 +53,11 @@ class ActiveSet:
     _working_set: WorkingSet
     _linear_in_z: Array  # of the last solve
 
-    def __init__(self, problem: Problem, near: Array | None = None) -> None:
+    def __init__(
+        self, problem: Problem, near: Array | None = None, max_support: int = MAX_SUPPORT
+    ) -> None:
         """Of the problem's penalties, only a trading cost counts."""
+        self._max_support = max_support
         assert isinstance(problem.loss, Quadratic)
         self.form = form = StandardForm(problem)
         self._total = problem.domain.total
@@ -149,7 +152,7 @@ class ActiveSet:
         return None if shares is None else total * shares
 
     def _renew_working_set(self, z: Array, basis: Indices, extra: Indices) -> None:
-        self._working_set = WorkingSet(self.form, self.loss, z, basis, extra, MAX_SUPPORT)
+        self._working_set = WorkingSet(self.form, self.loss, z, basis, extra, self._max_support)
         self._has_working_set = True
 
     def _admit(self, entering: Indices) -> None:

@@ -26,6 +26,7 @@ _FACE_ROUNDS = 4
 _WARM_FACE_ROUNDS = 2
 
 _CHEAP_STEP = 2e6  # operations, up to which all the columns are used at once
+_CHEAP_DENSE_STEP = 5e7  # the same where every column has curvature, so that many may move
 _FIRST_COLUMNS = 48
 _LEAST_BATCH = 24  # of columns that join together, if so many would move
 _NEAR_MISSES = 4  # beside as many again as would move; the next y may well want them
@@ -40,7 +41,10 @@ class ColumnGeneration:
         programme: Between solves, only its `constant` may change.
     """
 
-    def __init__(self, programme: SaddleProgramme, resting: Array) -> None:
+    def __init__(
+        self, programme: SaddleProgramme, resting: Array, guess: Array | None = None
+    ) -> None:
+        """`guess` is the solution of a programme like this one."""
         self.programme = programme
         n_rows = len(programme.A)
         self._resting = np.append(np.nan_to_num(resting), np.zeros(n_rows))
@@ -48,26 +52,37 @@ class ColumnGeneration:
         self._resting[self._is_fixed] = programme.lower[self._is_fixed]
         self._is_working = np.append(np.isnan(resting), np.ones(n_rows, dtype=bool))
         self._is_working &= ~self._is_fixed
-        self._solution: Array | None = None
+        self._solution = guess
+        self._has_first_columns = False
         self._early_point: InteriorPoint | None = None  # with an entry for every variable
 
     def solve(self, options: Options) -> Array:
         """The exact v. Raises `Declined` if the method fails, as it does where there is none."""
         exact = None
-        if self._solution is None:
-            self._choose_first_columns()
-        else:
+        if self._solution is not None:
             exact = solve_exactly(self.programme, self._solution, _WARM_FACE_ROUNDS)
+        if exact is None and not self._has_first_columns:
+            self._choose_first_columns()
+            self._has_first_columns = True
         self._solution = self._by_stages(options) if exact is None else exact
         return self._solution
 
     def _choose_first_columns(self) -> None:
-        """Those of most merit under a rough y: one ascent step from where all share the weight."""
+        """Those that a guess uses, and those of most merit under its y or under a rough one.
+
+        The rough y is one ascent step from where all the columns share the weight.
+        """
         programme = self.programme
         n_rows, n_columns = programme.A.shape
         side = n_columns if programme.H is not None else min(n_rows, n_columns)
-        if side * side * max(n_rows, n_columns) <= _CHEAP_STEP:
+        may_be_dense = programme.H is None and np.median(programme.diagonal[:n_columns]) > 0
+        cheap = _CHEAP_DENSE_STEP if may_be_dense else _CHEAP_STEP
+        if side * side * max(n_rows, n_columns) <= cheap:
             self._is_working = ~self._is_fixed
+            return
+        if (guess := self._solution) is not None:
+            self._is_working |= (guess != self._resting) & ~self._is_fixed
+            self._admit(self._merits(guess), _LEAST_BATCH)
             return
         v = well_inside(programme, _first_distances(programme))
         step_sizes = 1 / (programme.diagonal + n_rows)  # u is of order one, and y of 1 / n_rows

@@ -14,7 +14,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.solvers.saddle.normal_equations import NormalEquations
-from cvxsimplex.solvers.saddle.programme import SaddleProgramme
+from cvxsimplex.solvers.saddle.programme import DIVERGED, SaddleProgramme
 
 _PROXIMAL = 1e-8
 _MAX_REFINEMENTS = 8
@@ -39,7 +39,8 @@ def solve_exactly(programme: SaddleProgramme, guess: Array, max_rounds: int) -> 
         can_move = np.where(F < 0, v < programme.upper, v > programme.lower)
         is_freed = ~is_free & can_move & (np.abs(F) > _WRONG_SIGN * scale)
         if not (is_under.any() or is_over.any() or is_freed.any()):
-            return v if np.abs(F[is_free]).max(initial=0.0) <= _SOLVED * scale else None
+            is_solved = np.abs(F[is_free]).max(initial=0.0) <= _SOLVED * scale
+            return v if is_solved and scale < DIVERGED else None
         v[is_under] = programme.lower[is_under]
         v[is_over] = programme.upper[is_over]
         is_free ^= is_under | is_over | is_freed

@@ -18,13 +18,12 @@ from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.runtime.jit import kernel
 from cvxsimplex.solvers.saddle.normal_equations import NormalEquations
-from cvxsimplex.solvers.saddle.programme import SaddleProgramme
+from cvxsimplex.solvers.saddle.programme import DIVERGED, SaddleProgramme
 
 _REGULARISATION = 1e-9  # on the diagonal, for variables without bounds; it shortens only the step
 _TO_BOUNDARY = 0.995  # the share of the way there that a step may go
 _FIRST_MU = 2  # times the mean of |F| · distance; a μ under the residuals makes for short steps
 _MAX_STEPS = 60
-_DIVERGED = 1e7  # the programme is scaled, so an entry this large means that it has no solution
 _LEAST_MAGNITUDE = 1e-4  # that the objective is taken to have, as in an exact fit
 
 
@@ -72,7 +71,7 @@ def follow_path(
         infeasibility = np.abs(F - multipliers[0] + multipliers[1]).max()
         if max(gap, infeasibility) <= tolerance * magnitude:
             return InteriorPoint(v, multipliers), True
-        if not np.abs(v).max() < _DIVERGED:
+        if not np.abs(v).max() < DIVERGED:
             break
         equations = NormalEquations(programme, _barrier_diagonal(*box, v, multipliers))
 

@@ -28,7 +28,10 @@ import numpy as np
 from cvxsimplex.core.arrays import Array, Mask
 from cvxsimplex.core.operators import Design
 
+DIVERGED = 1e7  # a programme is scaled, so an entry this large means that it has no solution
 _RADIUS = 3  # times the largest entry of z, or of y: how far the true solution is allowed for
+_STATIONARY = 1e-9  # of the terms that a column's F sums
+_LEAST_SHARE = 1e-4  # of a typical y or z, that each is taken to have; y is zero in an exact fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,3 +95,20 @@ class SaddleProgramme:
         radii = _RADIUS * np.repeat(np.maximum(sizes, 1.0), [n, v.size - n])
         room = np.where(F > 0, v - self.lower, self.upper - v)
         return float(np.abs(F) @ np.minimum(room, radii))
+
+    def is_stationary(self, v: Array) -> bool:
+        """Whether no column would move, by a test that holds in any units of z.
+
+        `gap` allows for a solution within a radius, so a wrong unit could make it small.
+        """
+        n = self.n_columns
+        z = v[:n]
+        F = self.residual(v)[:n]
+        (movable,) = np.nonzero(np.where(F > 0, z > self.lower[:n], z < self.upper[:n]))
+        y_sizes = np.abs(v[n:]) + _LEAST_SHARE / max(len(self.A), 1)
+        z_sizes = np.abs(z) + _LEAST_SHARE * np.abs(z).mean()
+        terms = np.abs(self.constant[movable]) + self.diagonal[movable] * z_sizes[movable]
+        terms += y_sizes @ np.abs(self.A[:, movable])
+        if self.H is not None:
+            terms += np.abs(self.H[movable]) @ z_sizes
+        return bool((np.abs(F[movable]) <= _STATIONARY * terms).all())

@@ -11,27 +11,34 @@ from typing import Self
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Mask, power_of_two, powers_of_two
+from cvxsimplex.core.arrays import Array, power_of_two, powers_of_two
 from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 
 _BALANCING_ROUNDS = 3  # a column that is so many rows away from any unit keeps a unit of one
+_SHARE_OF_STEEPEST = 0.1  # of the costs: a mean over many columns would hide one that matters
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """v = units · (the scaled v), and the objective is `objective` times the scaled one."""
+    """v = units · (the scaled v), and the objective is `objective` times the scaled one.
+
+    Attributes:
+        least_part: The size of the objective's smallest part, which a heavy one must not drown.
+    """
 
     units: Array
     objective: float
+    least_part: float
 
     @classmethod
-    def of(cls, programme: SaddleProgramme, is_constraint: Mask) -> Self:
+    def of(cls, programme: SaddleProgramme, limits: Array) -> Self:
+        """`limits` has the size of each constraint's right-hand side, and zero for other rows."""
         n = programme.n_columns
         squares = programme.A**2
         is_nonzero = programme.A != 0
         n_terms = np.maximum(is_nonzero.sum(axis=1), 1)
         offsets = programme.constant[n:] ** 2
-        columns = _anchored_units(programme, is_constraint, squares.sum(axis=1) / n_terms) ** 2
+        columns = _anchored_units(programme, limits, squares.sum(axis=1) / n_terms) ** 2
         for _ in range(_BALANCING_ROUNDS):
             if not (unknown := np.flatnonzero(columns == 0)).size:
                 break
@@ -42,8 +49,9 @@ class Scaling:
             columns[unknown] = n_rows / np.where(shares > 0, shares, 1.0)
         column_units = powers_of_two(np.sqrt(columns))
         row_sizes = powers_of_two(np.sqrt(squares @ column_units**2 / n_terms + offsets))
-        objective = _objective_unit(programme, column_units, row_sizes)
-        return cls(np.append(column_units, objective / row_sizes), objective)
+        largest, least = _sizes_of_parts(programme, column_units, row_sizes)
+        objective = power_of_two(largest)
+        return cls(np.append(column_units, objective / row_sizes), objective, least)
 
     def apply(self, programme: SaddleProgramme) -> SaddleProgramme:
         """The matrices are scaled in place."""
@@ -68,15 +76,14 @@ class Scaling:
         return unscaled * self.units / self.objective
 
 
-def _anchored_units(programme: SaddleProgramme, is_constraint: Mask, mean_squares: Array) -> Array:
-    """For a column with a bound, the size at which it alone would fill a constraint, or else its range.
+def _anchored_units(programme: SaddleProgramme, limits: Array, mean_squares: Array) -> Array:
+    """For a column with a bound, the size at which it would fill a constraint, or its range.
 
     Of equalities the largest counts, since terms may cancel. Only without any do inequalities
     count, and then the least, since a limit may be loose. It is zero where nothing tells.
     """
     n = programme.n_columns
-    limits = np.abs(programme.constant[n:])
-    rows = np.flatnonzero(is_constraint & (limits > 0) & (mean_squares > 0))
+    rows = np.flatnonzero((limits > 0) & (mean_squares > 0))
     is_equality = programme.lower[n:][rows] == -np.inf
     sizes = (programme.A[rows] != 0) * (limits[rows] / np.sqrt(mean_squares[rows]))[:, None]
     by_equality = sizes[is_equality].max(axis=0, initial=0.0)
@@ -87,8 +94,10 @@ def _anchored_units(programme: SaddleProgramme, is_constraint: Mask, mean_square
     return np.where(has_bound & (units < np.inf), units, 0.0)
 
 
-def _objective_unit(programme: SaddleProgramme, column_units: Array, row_sizes: Array) -> float:
-    """The largest of the objective's parts, at a typical vertex."""
+def _sizes_of_parts(
+    programme: SaddleProgramme, column_units: Array, row_sizes: Array
+) -> tuple[float, float]:
+    """The largest and the least of the objective's parts, at a typical vertex."""
     n = programme.n_columns
     softness = programme.diagonal[n:]
     derivatives = np.maximum(-programme.lower[n:], programme.upper[n:])
@@ -96,11 +105,10 @@ def _objective_unit(programme: SaddleProgramme, column_units: Array, row_sizes: 
         row_sizes, softness, out=np.full(softness.size, np.inf), where=softness > 0
     )
     derivatives = np.minimum(derivatives, by_softness)
+    of_rows = np.where(derivatives < np.inf, derivatives, 0.0) * row_sizes
     curvatures = programme.diagonal[:n] + (0.0 if programme.H is None else programme.H.diagonal())
-    sizes = (
-        np.where(derivatives < np.inf, derivatives, 0.0) @ row_sizes,
-        np.mean(curvatures * column_units**2),
-        np.mean(np.abs(programme.constant[:n]) * column_units),
-        np.abs(programme.constant[:n] * column_units).max() * 0.1,
-    )
-    return power_of_two(float(max(sizes)))
+    costs = np.abs(programme.constant[:n]) * column_units
+    of_columns = [np.mean(curvatures * column_units**2), costs.mean()]
+    largest = max(of_rows.sum(), *of_columns, _SHARE_OF_STEEPEST * costs.max())
+    sizes = np.append(of_rows.size * of_rows, of_columns)
+    return float(largest), float(sizes[sizes > 0].min(initial=largest or 1.0))

@@ -1,0 +1,77 @@
+"""Lowering smooth convex atoms of an affine argument: logarithms, logistic loss, divergences."""
+
+import math
+from dataclasses import dataclass
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import xlogy
+
+from cvxsimplex.core.arrays import Array, Coefficients
+from cvxsimplex.core.curves import Link, Log
+from cvxsimplex.core.losses import Composite
+from cvxsimplex.core.operators import Design
+from cvxsimplex.expressions.affine import read_functional
+from cvxsimplex.expressions.curvature import is_convex_term
+from cvxsimplex.expressions.curves import curve_of
+from cvxsimplex.expressions.linear import constant, is_linear
+from cvxsimplex.expressions.quadratics import QuadraticReader
+from cvxsimplex.expressions.terms import Summand
+
+
+@dataclass(frozen=True)
+class SmoothTerm:
+    """link + linear · x + constant.
+
+    Attributes:
+        is_safe: Whether the link is finite at all nonnegative x, or only has poles among them.
+    """
+
+    link: Composite
+    is_safe: bool
+    linear: Coefficients = 0.0
+    constant: float = 0.0
+
+
+def read_smooth(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:
+    """None unless the term is convex, and a `Link` or a divergence from constant data."""
+    atom = term.atom
+    if not is_convex_term(atom, term.weights):
+        return None
+    if isinstance(atom, cp.kl_div | cp.rel_entr):
+        return _divergence(term, reader)
+    link = curve_of(atom)
+    return _link_of(link, atom.args[0], term.weights, reader) if isinstance(link, Link) else None
+
+
+def _link_of(
+    link: Link, argument: cp.Expression, weights: Array, reader: QuadraticReader
+) -> SmoothTerm | None:
+    if not is_linear(argument) or argument.size != weights.size:
+        return None
+    affine = reader.remembered(argument, "affine", lambda: reader.affine(argument))
+    if affine.weights.matrix is None:
+        return None  # a barrier on the entries themselves: dense, and a sparse solver's work
+    matrix = reader.remembered(argument, "matrix", lambda: affine.weights.full(reader.space.size))
+    has_domain = link.least_argument > -math.inf
+    is_safe = not has_domain or reader.remembered(argument, "least", matrix.min) >= 0
+    offset = affine.offset if affine.offset.any() else 0.0
+    return SmoothTerm(Composite(Design(matrix), link, weights, offset), is_safe)
+
+
+def _divergence(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:
+    """rel_entr(y, u) = y log y − y log u, and kl_div(y, u) = rel_entr(y, u) − y + u."""
+    atom = term.atom
+    data, argument = atom.args
+    if not data.is_constant():
+        return None
+    y = np.broadcast_to(constant(data), atom.shape).ravel()
+    smooth = _link_of(Log(), argument, -term.weights * y, reader)
+    if smooth is None or y.min() < 0:
+        return None
+    at_zero = float(term.weights @ xlogy(y, y))
+    if isinstance(atom, cp.rel_entr):
+        return SmoothTerm(smooth.link, smooth.is_safe, constant=at_zero)
+    linear, offset = read_functional(argument, term.weights, reader.space)
+    at_zero += offset - float(term.weights @ y)
+    return SmoothTerm(smooth.link, smooth.is_safe, linear, at_zero)
