@@ -19,6 +19,7 @@ SUITES = [
     "mixed",
     "nonconvex",
     "portfolios",
+    "everyday",
     "proportions",
     "stress",
     "limits",

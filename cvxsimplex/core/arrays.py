@@ -16,7 +16,7 @@ Coefficients: TypeAlias = Array | float  # one for each entry, or one for all
 
 DENSE_FROM = 1 / 4  # the share of stored entries from which dense products are the faster ones
 _VERY_SPARSE = 1 / 20  # the share under which a sparse factorisation wins too
-_LARGE = 100_000  # entries, up to which a dense solve is over before a sparse one is set up
+_LARGE = 40_000  # entries, up to which a dense solve is over before a sparse one is set up
 
 
 def inner(a: Array, b: Array) -> float:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import final
 
+import numpy as np
+
 from cvxsimplex.core.arrays import Array, Indices
 from cvxsimplex.core.losses import Composite, Loss
 from cvxsimplex.core.piecewise import Piecewise, PiecewiseTerm
@@ -65,6 +67,14 @@ class LossSum:
 
     def gradient(self, x: Array) -> Array:
         return self.value_and_gradient(x)[1]
+
+    def subgradient(self, x: Array, derivatives: Array) -> Array:
+        """The one for which the pieces' rows, in order, have these derivatives."""
+        gradient = replace(self, pieces=()).gradient(x)
+        for piece in self.pieces:
+            of_piece, derivatives = np.split(derivatives, [piece.offset.size])
+            gradient = gradient + piece.design.adjoint(of_piece)
+        return gradient
 
     def restrict(self, support: Indices) -> "LossSum":
         links = tuple(link.restrict(support) for link in self.links)

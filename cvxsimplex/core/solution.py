@@ -27,6 +27,7 @@ class Multipliers:
         rows: Of the linear rows A: positive at a row's upper end, and negative at its lower end.
         ball: Of a `GradientBall`.
         limits: Of each `LossLimit`.
+        derivatives: Those that the rows of a `Piecewise` loss take, which at a kink is a choice.
     """
 
     total: Coefficients
@@ -34,9 +35,10 @@ class Multipliers:
     rows: Array = field(default_factory=lambda: np.empty(0))
     ball: Array | None = None
     limits: tuple[float, ...] = ()
+    derivatives: Array | None = None
 
     def times(self, factor: float) -> "Multipliers":
-        """Those of the problem whose objective is `factor` times as large."""
+        """Those of the constraints, when the objective is `factor` times as large."""
         return Multipliers(
             factor * self.total,
             factor * self.reduced_gradient,

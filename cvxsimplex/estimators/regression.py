@@ -18,6 +18,7 @@ from cvxsimplex.estimators.inputs import (
 )
 from cvxsimplex.inputs.arrays import as_row_weights
 from cvxsimplex.inputs.labels import rows_like
+from cvxsimplex.inputs.numbers import as_choice
 from cvxsimplex.statistics.cross_validation import (
     DEFAULT_FOLDS,
     RowSplit,
@@ -26,6 +27,7 @@ from cvxsimplex.statistics.cross_validation import (
 )
 from cvxsimplex.statistics.regression.fitting import ALL_METHODS
 from cvxsimplex.statistics.regression.mixture_check import warn_if_no_mixture
+from cvxsimplex.statistics.regression.robust import LOSSES
 from cvxsimplex.statistics.regression.targets import TargetFitter
 from cvxsimplex.statistics.rows import row_shares
 
@@ -46,6 +48,10 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
             fit that they find within the limit, and select no further.
         sigma: The noise's standard deviation; estimated if None.
         fit_intercept: Whether to add a free intercept.
+        loss: For a y with outliers, ``"absolute_error"``, Σ|r|, or ``"huber"``, which is r² up to
+            |r| = 1.345σ and linear beyond. σ is then 1.4826 times the median |r| of the least
+            absolute deviations. The support is chosen under squares, with the robust fit's
+            residuals clipped at 2.5σ, and the refit minimises the loss itself.
         lam: The method's parameter (λ, the threshold τ, or the size), as one value or several to
             choose from. By default a grid comes from the data.
         refit: Whether to refit on the chosen support, or return the weights that the method gave.
@@ -59,7 +65,8 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         support_: The indices of the nonzero weights; for k targets, of those that any uses.
         sigma_: The noise level, as given or estimated; not estimated where several targets need
             no selection, and so share one Gram matrix.
-        path_: The `Path` that was chosen from; None for several targets.
+        path_: The `Path` that was chosen from; None for several targets, or ``"erm"`` under a
+            robust loss.
         lam_: The chosen value on that path.
     """
 
@@ -70,6 +77,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         sigma: float | None = None,
         fit_intercept: bool = False,
         *,
+        loss: str = "squared_error",
         lam: ArrayLike | None = None,
         refit: bool = True,
         cv: object = None,
@@ -79,6 +87,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         self.max_nonzeros = max_nonzeros
         self.sigma = sigma
         self.fit_intercept = fit_intercept
+        self.loss = loss
         self.lam = lam
         self.refit = refit
         self.cv = cv
@@ -106,18 +115,16 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         weights = None if sample_weight is None else as_row_weights(X, sample_weight, n_rows)
         splits = self._splits(targets, weights, groups)
 
-        fitter = TargetFitter(settings, design, weights, bool(self.fit_intercept), splits)
+        loss = as_choice("loss", self.loss, LOSSES)
+        fitter = TargetFitter(settings, design, weights, bool(self.fit_intercept), splits, loss)
         fit = fitter.fit(targets, self.n_jobs)
         self.coef_ = fit.coef
         self.sigma_ = fit.sigma
         self.lam_ = fit.lam
         self.path_ = fit.path
         self.support_ = np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
+        self.intercept_ = fit.intercept
         shares = row_shares(weights, n_rows)
-        if self.fit_intercept:
-            self.intercept_ = shares @ targets - self.coef_ @ (design.T @ shares)
-        else:
-            self.intercept_ = np.zeros(targets.shape[1:])[()]  # a scalar, for one target
         warn_if_no_mixture(design, targets, self.coef_, self.intercept_, shares)
         remember_columns(self, X)
         return self

@@ -17,6 +17,7 @@ from cvxsimplex.core.errors import Declined, InputError, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Multipliers
 from cvxsimplex.core.status import Status
+from cvxsimplex.lowering.vectors import VectorLowering
 from cvxsimplex.model.diagnostics import warn_of_real_matrices
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.routes.base import Route
@@ -57,6 +58,7 @@ class Router:
         warn_of_real_matrices(statement)
         self._statement = statement
         self._options = options
+        self._varying = varying
         self._first_route = _fastest_route(statement, options, varying)
         self.route = self._first_route
         self.check = Check(statement, options.tol, lambda point: self.route.typical_points(point))
@@ -115,7 +117,9 @@ class Router:
         if self._options.expired and not has_declined:
             return None
         following: Route
-        if isinstance(self.route, NativeRoute | ColumnsRoute):
+        if isinstance(self.route, ColumnsRoute) and has_declined:  # the simplices are coupled
+            following = NativeRoute(VectorLowering(self._statement, self._varying), self._options)
+        elif isinstance(self.route, NativeRoute | ColumnsRoute):
             following = ConicRoute(self._statement, self._options, reason_to_go_on(answer))
         elif isinstance(self.route, ConicRoute) and is_convex_as_written(self._statement):
             following = UntouchedRoute(self._statement, self._options, reason_to_go_on(answer))

@@ -159,8 +159,8 @@ def test_a_model_that_we_cannot_read_is_passed_on(monkeypatch):
         raise NotImplementedError("an atom from the future")
 
     monkeypatch.setattr(route, "Program", unreadable)
-    result = cs.solve(on_simplex(lambda x: cp.norm(x - A)))
-    assert "as written" in result.route and result.value == pytest.approx(0.1 / np.sqrt(3))
+    result = cs.solve(on_simplex(lambda x: cp.pnorm(x - A, 4)))
+    assert "as written" in result.route and result.value == pytest.approx(0.1 / 3**0.75)
 
 
 def test_solver_options_reach_the_solver():

@@ -119,7 +119,7 @@ def test_compilation_runs_to_its_end(monkeypatch):
     monkeypatch.setattr(cp.Problem, "get_problem_data", slowly)
     x = cp.Variable(3)
     with pytest.warns(cs.LimitWarning):
-        result = cs.solve(minimise(cp.norm(x - A), [cs.Simplex(x)]), time_limit=0.1)
+        result = cs.solve(minimise(cp.log_sum_exp(x - A), [cs.Simplex(x)]), time_limit=0.1)
     assert (result.status, len(finished)) == ("user_limit", 1)
 
 

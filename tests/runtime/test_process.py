@@ -98,7 +98,7 @@ def test_a_panic_is_a_solver_error(monkeypatch):
         return call(*args)
 
     monkeypatch.setattr(Backend, "_call", panicking)
-    problem = minimise(cp.norm(x - A), [cs.Simplex(x), x <= cap])
+    problem = minimise(cp.pnorm(x - A, 4), [cs.Simplex(x), x <= cap])
     with pytest.raises(cp.SolverError):
         cs.solve(problem)
     with pytest.warns(cs.LimitWarning, match="1 of the path's solves failed"):

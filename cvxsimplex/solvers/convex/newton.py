@@ -56,7 +56,7 @@ class NewtonSolver(SequenceSolver):
         x = self._start(problem, links)
         is_feasible = isinstance(problem.domain, SimplexDomain) and not problem.constraints
         for _ in range(_MAX_STEPS):
-            model = links.quadratic_model(x)
+            model = _taylor_expansion(links, x)
             subproblem = replace(problem, loss=replace(loss, links=()).plus(model).simplest())
             solution = self.subproblems.solve(subproblem)
             z = solution.point
@@ -103,6 +103,12 @@ class NewtonSolver(SequenceSolver):
         finished = solver.finish(solution)
         value = problem.objective(solution.point)
         return replace(finished, value=value, lower_bound=value - finished.gap)
+
+
+def _taylor_expansion(links: LossSum, x: Array) -> Quadratic:
+    """With its constant, since a subproblem's tolerance is relative to its value."""
+    model = links.quadratic_model(x)
+    return model.plus(Quadratic(constant=links.value(x) - model.value(x)))
 
 
 def _line_search(problem: Problem, x: Array, z: Array, value: float, fall: float) -> Array:

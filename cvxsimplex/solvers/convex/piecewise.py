@@ -27,7 +27,7 @@ from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 from cvxsimplex.solvers.saddle.scaling import Scaling
 
 _ROUNDING = 1e-13  # of the objective's unit
-_NEGLIGIBLE_GAP = 1e-11  # of the objective's least part; it serves where the value is about zero
+_NEGLIGIBLE_GAP = 1e-11  # of the terms or the least part; it serves where the value is about zero
 
 
 @dataclass(frozen=True)
@@ -96,10 +96,21 @@ class PiecewiseSolver(ProblemSolver):
         self.objective_tolerance = _ROUNDING * scaling.objective
         value = self.problem.objective(x)
         gap = scaling.objective * programme.gap(v)
-        tolerance = max(self.options.tol * abs(value), _NEGLIGIBLE_GAP * scaling.least_part)
+        of_terms = scaling.objective * programme.magnitude(v, programme.residual(v))
+        negligible = _NEGLIGIBLE_GAP * max(scaling.least_part, of_terms)
+        tolerance = max(self.options.tol * abs(value), negligible)
         if not (gap <= tolerance and programme.is_stationary(v)):
             raise Declined("the interior-point method did not reach full accuracy")
         return Solution(x, value, solver_state=v)
+
+    def nearly_exact_point(self) -> Array | None:
+        """After `minimize` has declined, a point that is right to about six digits, if it met one.
+
+        It may miss the constraints by as much.
+        """
+        if self._form is None or (v := self._columns.nearly_exact) is None:
+            return None
+        return self._form.point(self._scaling.units * v)
 
     def finish(self, solution: Solution) -> Solution:
         assert self._form is not None

@@ -31,6 +31,7 @@ from cvxsimplex.core.solution import Multipliers
 from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 
 _MAX_ENTRIES = 3e7  # of the dense matrices A and H
+_SUM_ROUNDING = 1e-13  # of the total; a sum that is nearer is left, so that entries stay on caps
 _LEAST_DIM = 400  # up to here, an active set is fast whatever its support
 _FEW_ROWS = 1 / 8  # of the columns
 
@@ -86,6 +87,7 @@ class SaddleForm:
         self._dim = dim = problem.domain.dim
         self._constraints = constraints = problem.linear_constraints
         self._is_on_simplex = isinstance(problem.domain, SimplexDomain)
+        self._total = problem.domain.total
         trading = problem.trading
         self._lay_out_segments(trading)
         of_loss, quadratic = _loss_rows(problem)
@@ -130,7 +132,10 @@ class SaddleForm:
     def point(self, v: Array) -> Array:
         segments = v[: self.owner.size]
         x = self._base + np.bincount(self.owner, segments, self._dim)
-        return np.clip(x, self._constraints.lower, self._constraints.upper)
+        x = np.clip(x, *self._constraints.bounds)
+        if self._is_on_simplex and abs(x.sum() - self._total) > _SUM_ROUNDING * self._total:
+            x *= self._total / x.sum()
+        return x
 
     def multipliers(self, v: Array, F: Array) -> Multipliers:
         """From a solution and its residual, which is the reduced gradient."""
@@ -141,7 +146,9 @@ class SaddleForm:
         of_rows = v[programme.n_columns :][self._is_constraint]
         of_total = of_rows[-1] if self._is_on_simplex else 0.0
         n_rows = len(self._constraints.rows)
-        return Multipliers(of_total, of_lower + of_upper[: self._dim], of_rows[:n_rows])
+        of_bounds = of_lower + of_upper[: self._dim]
+        derivatives = v[programme.n_columns :][~self._is_constraint]
+        return Multipliers(of_total, of_bounds, of_rows[:n_rows], derivatives=derivatives)
 
     def _lay_out_segments(self, trading: Trading | None) -> None:
         lower = self._constraints.lower

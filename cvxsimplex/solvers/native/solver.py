@@ -11,7 +11,6 @@ from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import GradientBall, LossLimit, MaxSize
 from cvxsimplex.core.domains import Domain, SimplexDomain, SpectraplexDomain
 from cvxsimplex.core.errors import Declined
-from cvxsimplex.core.losses import Composite
 from cvxsimplex.core.majorant import CONVEX_PART_ONLY
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.penalties import EuclideanNorm, LargestEntry
@@ -201,10 +200,9 @@ def _require_searchable(problem: Problem) -> None:
     has_other_nonconvex_term = problem.concavity is None
     if has_other_nonconvex_term or problem.find(GradientBall) is not None:
         raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
-    is_smooth = isinstance(problem.loss, Quadratic | Composite)
     has_other_parts = any(isinstance(part, EuclideanNorm | LossLimit) for part in problem.parts)
-    if has_other_parts or not (is_smooth and isinstance(problem.domain, SimplexDomain)):
-        raise Declined("the native search over supports needs a smooth loss on one simplex")
+    if has_other_parts or not isinstance(problem.domain, SimplexDomain):
+        raise Declined("the native search over supports needs one simplex, and no norm or limit")
 
 
 def _screen_entries(solver: QuadraticSolver, term: LargestEntry) -> Screening:

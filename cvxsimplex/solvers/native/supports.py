@@ -13,7 +13,8 @@ import scipy.sparse as sp
 from cvxsimplex.core.arrays import Array, Indices
 from cvxsimplex.core.constraints import MaxSize
 from cvxsimplex.core.domains import SimplexDomain
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import Declined, NoSolution
+from cvxsimplex.core.loss_sum import LossSum
 from cvxsimplex.core.losses import Loss
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.penalties import NegativeSquares, Penalty, TradingCost
@@ -94,16 +95,27 @@ class NativeSupports(SupportProblem):
         restricted = self._restricted(self._problem.loss.restrict(support), support, min_weight)
         if not math.isfinite(restricted.loss.value(restricted.domain.centre())):
             return None  # some observation has no likelihood on this support
-        if (found := _unless_infeasible(partial(self._solve, restricted))) is None:
+        try:
+            found = _unless_infeasible(partial(self._solve, restricted))
+        except Declined:  # which is all that some solvers say of an infeasible support
+            return None
+        if found is None:
             return None
         x = np.bincount(support, found.point, self._dim)
         return Solution(x, self._problem.objective(x), solver_state=lambda: found.multipliers)
 
     def local_model(self, solution: Solution) -> LocalModel:
-        x = solution.point
+        model = self._problem.loss.quadratic_model(solution.point)
+        curvature = hessian.CachedRows(model, self._dim)
+        return self._model_of_lagrangian(solution, self._loss_gradient(solution), curvature)
+
+    def _loss_gradient(self, solution: Solution) -> Array:
+        """At a kink, the subgradient under which the point is optimal on its support."""
         loss = self._problem.loss
-        curvature = hessian.CachedRows(loss.quadratic_model(x), self._dim)
-        return self._model_of_lagrangian(solution, loss.gradient(x), curvature)
+        multipliers = _multipliers_of(solution)
+        if multipliers is None or multipliers.derivatives is None:
+            return loss.gradient(solution.point)
+        return LossSum.of(loss).subgradient(solution.point, multipliers.derivatives)
 
     def concavities(self) -> Array:
         x = self.relaxed.point
@@ -152,7 +164,7 @@ class NativeSupports(SupportProblem):
         reduced = np.where(is_held, reduced, 0.0)
         on_support = _multipliers_of(solution)
         of_rows = np.empty(0) if on_support is None else on_support.rows
-        gradient = self._problem.loss.gradient(x) + self._problem.concave_gradient(x)
+        gradient = self._loss_gradient(solution) + self._problem.concave_gradient(x)
         # The model's gradient is the Lagrangian's, so what is left of it is the sum's multiplier.
         of_total = (model.gradient - gradient - of_rows @ self._constraints.rows)[x.argmax()]
         multipliers = Multipliers(float(of_total), reduced, of_rows)

@@ -54,10 +54,10 @@ class ActiveSet:
     _linear_in_z: Array  # of the last solve
 
     def __init__(
-        self, problem: Problem, near: Array | None = None, max_support: int = MAX_SUPPORT
+        self, problem: Problem, near: Array | None = None, max_support: int | None = None
     ) -> None:
         """Of the problem's penalties, only a trading cost counts."""
-        self._max_support = max_support
+        self._max_support = max_support or MAX_SUPPORT
         assert isinstance(problem.loss, Quadratic)
         self.form = form = StandardForm(problem)
         self._total = problem.domain.total

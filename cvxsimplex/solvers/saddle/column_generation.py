@@ -39,6 +39,7 @@ class ColumnGeneration:
 
     Attributes:
         programme: Between solves, only its `constant` may change.
+        nearly_exact: The last v of a late stage that converged, on its guessed face.
     """
 
     def __init__(
@@ -54,10 +55,13 @@ class ColumnGeneration:
         self._is_working &= ~self._is_fixed
         self._solution = guess
         self._has_first_columns = False
+        self.nearly_exact: Array | None = None
         self._early_point: InteriorPoint | None = None  # with an entry for every variable
 
     def solve(self, options: Options) -> Array:
         """The exact v. Raises `Declined` if the method fails, as it does where there is none."""
+        if self._is_fixed.all():
+            return self._resting
         exact = None
         if self._solution is not None:
             exact = solve_exactly(self.programme, self._solution, _WARM_FACE_ROUNDS)
@@ -106,6 +110,7 @@ class ColumnGeneration:
                 continue
             if not is_early:
                 guess = self._with_resting(_on_guessed_face(reduced, point))
+                self.nearly_exact = guess if has_converged else self.nearly_exact
                 if (exact := solve_exactly(self.programme, guess, _FACE_ROUNDS)) is not None:
                     return exact
             stage += 1

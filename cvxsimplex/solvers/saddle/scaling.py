@@ -43,10 +43,7 @@ class Scaling:
             if not (unknown := np.flatnonzero(columns == 0)).size:
                 break
             rows = squares @ columns / n_terms + offsets
-            inverses = np.divide(1.0, rows, out=np.zeros(rows.size), where=rows > 0)
-            shares = inverses @ squares[:, unknown]  # of each row's size, summed, at a unit of one
-            n_rows = np.count_nonzero(is_nonzero[rows > 0][:, unknown], axis=0)
-            columns[unknown] = n_rows / np.where(shares > 0, shares, 1.0)
+            columns[unknown] = _typical_ratios(rows, squares[:, unknown])
         column_units = powers_of_two(np.sqrt(columns))
         row_sizes = powers_of_two(np.sqrt(squares @ column_units**2 / n_terms + offsets))
         largest, least = _sizes_of_parts(programme, column_units, row_sizes)
@@ -92,6 +89,14 @@ def _anchored_units(programme: SaddleProgramme, limits: Array, mean_squares: Arr
     units = np.where(by_equality > 0, by_equality, by_limit)
     has_bound = np.isfinite(programme.lower[:n]) | np.isfinite(programme.upper[:n])
     return np.where(has_bound & (units < np.inf), units, 0.0)
+
+
+def _typical_ratios(rows: Array, columns: Array) -> Array:
+    """For each column, the geometric mean of rows / column where both are positive, or zero."""
+    counts = (rows > 0)[:, None] & (columns > 0)
+    ratios = np.divide(rows[:, None], columns, out=np.ones(columns.shape), where=counts)
+    n_counted = counts.sum(axis=0)
+    return np.exp(np.log(ratios).sum(axis=0) / np.maximum(n_counted, 1)) * (n_counted > 0)
 
 
 def _sizes_of_parts(

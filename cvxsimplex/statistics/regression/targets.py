@@ -1,6 +1,6 @@
 """Fitting one design to one target, or to many."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,8 @@ from cvxsimplex.solvers.native.lstsq import many_targets
 from cvxsimplex.statistics.cross_validation import RowSplit
 from cvxsimplex.statistics.regression.fitting import FitSettings
 from cvxsimplex.statistics.regression.problem import Regression
+from cvxsimplex.statistics.regression.robust import RobustRegression
+from cvxsimplex.statistics.rows import row_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,7 @@ class TargetFit:
     """For several targets, `coef` has a row for each, and there is no `path`."""
 
     coef: Array
+    intercept: Coefficients
     sigma: Coefficients | None
     lam: Coefficients
     path: Path | None = None
@@ -35,16 +38,48 @@ class TargetFitter:
     row_weights: Array | None
     has_intercept: bool
     splits: list[RowSplit]
+    loss: str = "squared_error"
 
     def fit(self, y: Array, n_jobs: int | None) -> TargetFit:
         """For y of shape (n,) or (n, k)."""
         if y.ndim == 1:
-            choice = self._choose(y, n_jobs)
-            return TargetFit(choice.solution, choice.sigma, choice.value, choice.path)
+            return self._fit_one(y, n_jobs)
         lam = self._lam_of_single_solve()
         if lam is None:
             return self._fit_separately(y, n_jobs)
         return self._fit_together(y, lam, n_jobs)
+
+    def _fit_one(self, y: Array, n_jobs: int | None) -> TargetFit:
+        if self.loss != "squared_error":
+            return self._fit_robustly(y, n_jobs)
+        choice = self._choose(y, n_jobs)
+        intercept = self._mean_residual(y, choice.solution)
+        return TargetFit(choice.solution, intercept, choice.sigma, choice.value, choice.path)
+
+    def _fit_robustly(self, y: Array, n_jobs: int | None) -> TargetFit:
+        settings = self.settings
+        shares = row_shares(self.row_weights, len(y))
+        robust = RobustRegression(self.X, y, shares, self.has_intercept, self.loss, settings.sigma)
+        if settings.method == "erm" and settings.max_size is None:
+            return TargetFit(
+                robust.minimiser.weights, robust.minimiser.intercept, robust.sigma, 0.0
+            )
+        cleaned = robust.cleaned_target()
+        choice = self._choose(cleaned, n_jobs)
+        weights = choice.solution
+        intercept = self._mean_residual(cleaned, weights)
+        if settings.refit and settings.method != "shrunk":
+            refit = robust.fit_on(np.flatnonzero(weights))
+            weights = refit.weights
+            intercept = refit.intercept
+        return TargetFit(weights, intercept, robust.sigma, choice.value, choice.path)
+
+    def _mean_residual(self, y: Array, coef: Array) -> Coefficients:
+        """The intercept under squares, for each target; zero if there is none."""
+        if not self.has_intercept:
+            return np.zeros(y.shape[1:])[()]  # a scalar, for one target
+        shares = row_shares(self.row_weights, len(y))
+        return shares @ y - coef @ (self.X.T @ shares)
 
     def _choose(self, y: Array, n_jobs: int | None) -> Selection:
         data = (self.X, y, self.row_weights, self.has_intercept)
@@ -55,19 +90,19 @@ class TargetFitter:
         fits = list(run_jobs(self._fit_without_path, list(Y.T), n_jobs))
         return TargetFit(
             coef=np.array([fit.coef for fit in fits]),
+            intercept=np.array([fit.intercept for fit in fits]),
             sigma=np.array([fit.sigma for fit in fits]),
             lam=np.array([fit.lam for fit in fits]),
         )
 
     def _fit_without_path(self, y: Array) -> TargetFit:
         """A path is large, so a worker does not send it back."""
-        choice = self._choose(y, n_jobs=1)
-        return TargetFit(choice.solution, choice.sigma, choice.value)
+        return replace(self._fit_one(y, n_jobs=1), path=None)
 
     def _lam_of_single_solve(self) -> float | None:
         """The λ for which the fit is just argmin R − λ‖β‖²; None if it takes a selection."""
         settings = self.settings
-        if self.splits:
+        if self.splits or self.loss != "squared_error":
             return None
         if settings.values is None:
             plain_method = "erm" if settings.max_size is None else "auto"
@@ -80,6 +115,7 @@ class TargetFitter:
     def _fit_together(self, Y: Array, lam: float, n_jobs: int | None) -> TargetFit:
         """One solve for each target, which lets them share a Gram matrix."""
         X = self.X
+        given = Y
         weights = self.row_weights
         if self.has_intercept:
             X = dense(X)
@@ -90,4 +126,4 @@ class TargetFitter:
             X = X * roots
             Y = Y * roots
         coef = many_targets(X, lam, self.settings.max_size, Y, read_options(n_jobs=n_jobs)).T
-        return TargetFit(coef, self.settings.sigma, lam)
+        return TargetFit(coef, self._mean_residual(given, coef), self.settings.sigma, lam)

@@ -1,0 +1,236 @@
+"""Tail and robust losses, and sets other than one simplex, against every conic solver."""
+
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+from harness import CLARABEL, Row, benchmark, load, regression, timed
+
+import cvxsimplex as cs
+
+# Each peer's options, and the name of its time limit.
+PEERS = {
+    "HiGHS": ({"solver": "HIGHS"}, "time_limit"),
+    "Clarabel": (CLARABEL, "time_limit"),
+    "HiGHS's interior point": (
+        {"solver": "HIGHS", "highs_options": {"solver": "ipm"}},
+        "time_limit",
+    ),
+    "OSQP": ({"solver": "OSQP", "eps_abs": 1e-6, "eps_rel": 1e-6}, "time_limit"),
+    "SCS": ({"solver": "SCS", "eps": 1e-6}, "time_limit_secs"),
+}
+FIRST_LIMIT = 20.0  # seconds; later peers are stopped at the best time so far
+ACCURACY = 1e-4
+
+
+def simplex(w):
+    return [w >= 0, cp.sum(w) == 1]
+
+
+def returns(name):
+    """Weekly, in per cent, which suits the peers' tolerances."""
+    return 100 * np.diff(np.log(load(name)["prices"]), axis=0)
+
+
+def cvar(losses, share=0.05):
+    level = cp.Variable()
+    return level + cp.sum(cp.pos(losses - level)) / (share * losses.size)
+
+
+def suitable(problem):
+    """HiGHS's method for quadratic programmes is left out: it is slower than Clarabel on these."""
+    names = ["Clarabel", "SCS"] + ["OSQP"] * problem.is_qp()
+    return ["HiGHS", "HiGHS's interior point", *names] if problem.is_lp() else names
+
+
+def fastest_peer(solve, names, expected):
+    """`solve` takes a solver's options, and gives a value or an array of them."""
+    best = "no peer within the limit", FIRST_LIMIT
+    for name in names:
+        options, limit = PEERS[name]
+        try:
+            seconds, value = timed(partial(solve, **options, **{limit: best[1]}), budget=0.1)
+        except cp.SolverError:
+            continue
+        is_accurate = value is not None and np.allclose(value, expected, rtol=ACCURACY, atol=0)
+        print(f"    {name}: {seconds:.3g} s{'' if is_accurate else ', stopped or less accurate'}")
+        if is_accurate and seconds < best[1]:
+            best = name, seconds
+    return best
+
+
+def compare(work, size, model, target):
+    """`model` gives the objective and the constraints of a new variable."""
+
+    def build():
+        objective, constraints = model(cp.Variable(size))
+        return cp.Problem(cp.Minimize(objective), constraints)
+
+    def by_peer(**options):
+        problem = build()
+        problem.solve(**options)
+        return problem.value if problem.status == "optimal" else None
+
+    cs.solve(build())  # compiles the kernels
+    seconds, result = timed(lambda: cs.solve(build()), budget=0.4)
+    assert result.certified
+    return Row(work, seconds, *fastest_peer(by_peer, suitable(build()), result.value), target)
+
+
+def with_mean(rows, what):
+    ratios = []
+    for row in rows:
+        ratios.append(row.ratio)
+        yield row
+    yield f"{what}: {np.exp(np.mean(np.log(ratios))):.0f}× in geometric mean (target 20×)"
+
+
+def on_simplex(loss):
+    return lambda w: (loss(w), simplex(w))
+
+
+def max_drawdown(R):
+    def model(w):
+        drawdowns = cp.Variable(len(R) + 1, nonneg=True)
+        steps = [drawdowns[0] == 0, drawdowns[1:] >= drawdowns[:-1] - R @ w]
+        return cp.max(drawdowns), simplex(w) + steps
+
+    return model
+
+
+@benchmark
+def losses(rng):
+    sp500, nasdaq, other = returns("sp500_476"), returns("nasdaq2196"), returns("indtrack6")
+    scenarios = rng.standard_t(4, (3000, 500)) + rng.standard_normal((3000, 1))
+    X, y, _ = regression(rng, 400, 600)
+    y += 0.03 * rng.standard_t(2, 400)
+    signs = np.sign(y)
+
+    def pinball(w):
+        residual = y - X @ w - cp.Variable()
+        return cp.sum(cp.maximum(0.8 * residual, -0.2 * residual))
+
+    models = [
+        ("CVaR, S&P 500, 264×476", 476, on_simplex(lambda w: cvar(-sp500 @ w))),
+        ("CVaR, NASDAQ, 264×2196", 2196, on_simplex(lambda w: cvar(-nasdaq @ w))),
+        ("CVaR, 3000×500", 500, on_simplex(lambda w: cvar(-scenarios @ w))),
+        ("Worst week, 290×457", 457, on_simplex(lambda w: cp.max(-other @ w))),
+        ("Semivariance, 290×457", 457, on_simplex(lambda w: cp.sum_squares(cp.neg(other @ w)))),
+        ("Largest drawdown, 290×457", 457, max_drawdown(other)),
+        ("Absolute loss, 400×600", 600, on_simplex(lambda w: cp.norm1(X @ w - y))),
+        ("Huber, 400×600", 600, on_simplex(lambda w: cp.sum(cp.huber(X @ w - y, 0.05)))),
+        ("Pinball with an intercept, 400×600", 600, on_simplex(pinball)),
+        (
+            "Logistic, 400×600",
+            600,
+            on_simplex(lambda w: cp.sum(cp.logistic(-cp.multiply(signs, 5 * X @ w)))),
+        ),
+    ]
+    yield from with_mean((compare(*model, 5) for model in models), "Tail and robust losses")
+
+
+@benchmark
+def shapes(rng):
+    R = returns("indtrack6")
+    mean, factor = R.mean(axis=0), (R - R.mean(axis=0)) / np.sqrt(len(R) - 1)
+    X, y, _ = regression(rng, 400, 600)
+    loadings, specific = rng.standard_normal((10, 2500)), rng.uniform(1, 3, 2500)
+    index, alpha = rng.dirichlet(np.ones(2500)), 0.003 * rng.standard_normal(2500)
+    point = rng.standard_normal(4900)
+
+    def utility(w):
+        return cp.sum_squares(factor @ w) - 5 * mean @ w
+
+    def factor_model(w):
+        exposures = cp.Variable(10)
+        risk = cp.sum_squares(exposures) + cp.sum_squares(cp.multiply(specific, w - index))
+        return 100 * (risk - alpha @ w), [*simplex(w), exposures == loadings @ (w - index)]
+
+    models = [
+        (
+            "An intercept, 400×600",
+            600,
+            on_simplex(lambda w: cp.sum_squares(X @ w + cp.Variable() - y)),
+        ),
+        ("Cash, 457 stocks", 457, lambda w: (utility(w), [w >= 0, cp.sum(w) <= 1])),
+        ("130/30, 457 stocks", 457, lambda w: (utility(w), [cp.sum(w) == 1, cp.norm1(w) <= 1.6])),
+        (
+            "A volatility limit, 457 stocks",
+            457,
+            lambda w: (-mean @ w, [*simplex(w), cp.norm(factor @ w) <= 2.5]),
+        ),
+        ("A CVaR limit, 457 stocks", 457, lambda w: (-mean @ w, [*simplex(w), cvar(-R @ w) <= 4])),
+        (
+            "Sharpe, homogenised, 457 stocks",
+            457,
+            lambda w: (cp.sum_squares(factor @ w), [w >= 0, mean @ w == 1]),
+        ),
+        ("A dense factor model, 2500 stocks", 2500, factor_model),
+        (
+            "A capped projection, 4900 entries",
+            4900,
+            lambda w: (cp.sum_squares(w - point), [w >= 0, w <= 2, cp.sum(w) == 4900]),
+        ),
+    ]
+    yield from with_mean((compare(*model, 3) for model in models), "Sets beyond one simplex")
+
+
+@benchmark
+def penalty_paths(rng):
+    R = returns("indtrack6")
+    X, y, _ = regression(rng, 150, 300)
+    yield penalty_path("CVaR, 290×457", 457, lambda w: cvar(-R @ w), (0.05, 20), "HiGHS")
+    yield penalty_path(
+        "Huber, 150×300", 300, lambda w: cp.mean(cp.huber(X @ w - y, 0.1)), (0.002, 0.5), "OSQP"
+    )
+
+
+def penalty_path(name, size, loss, span, peer):
+    """The peer's loop is compiled once and warm-started, on the solver that suits it."""
+    values = np.geomspace(*span, 50)
+
+    def ours():
+        w, lam = cp.Variable(size), cp.Parameter(nonneg=True)
+        problem = cp.Problem(cp.Minimize(loss(w) + lam * cs.neg_l2(w)), simplex(w))
+        return cs.path(problem, lam, values, variable=w).objectives
+
+    def loop():
+        w, slope = cp.Variable(size), cp.Parameter(size, value=np.zeros(size))
+        risk = loss(w)
+        problem = cp.Problem(cp.Minimize(risk - slope @ w), simplex(w))
+        problem.solve(**PEERS[peer][0])
+        objectives = []
+        for lam in values:
+            last, value = np.inf, risk.value - lam * w.value @ w.value
+            while last - value > 1e-6 * abs(value):
+                slope.value = 2 * lam * w.value
+                problem.solve(warm_start=True, **PEERS[peer][0])
+                last, value = value, risk.value - lam * w.value @ w.value
+            objectives.append(value)
+        return np.array(objectives)
+
+    (seconds, found), (theirs, reached) = timed(ours), timed(loop, budget=0.1)
+    note = f"our objective is lower by {np.median((reached - found) / np.abs(reached)):.1%} at the median"
+    return Row(
+        f"A path of 50 values under {name}", seconds, f"CCCP loop, {peer}", theirs, 200, note
+    )
+
+
+@benchmark
+def backtests(rng):
+    R = returns("sp500_476")
+    windows = [R[first : first + 156] for first in range(0, 100, 10)]
+
+    def mean_variance(data, w):
+        return cp.sum_squares(data @ w) / 156 - cp.sum(data @ w) / 156
+
+    for name, loss in [("mean-variance", mean_variance), ("CVaR", lambda data, w: cvar(-data @ w))]:
+        w, data = cp.Variable(476), cp.Parameter((156, 476))
+        problem = cp.Problem(cp.Minimize(loss(data, w)), simplex(w))
+
+        def resolve(problem=problem, data=data, **options):
+            return np.array([problem.solve(**options) for data.value in windows], dtype=float)
+
+        seconds, values = timed(partial(resolve, method="cccp"))
+        best = fastest_peer(resolve, suitable(problem)[: 2 if problem.is_lp() else 3], values)
+        yield Row(f"A backtest of 10 windows, {name}, 156×476", seconds, *best, 20)
