@@ -210,7 +210,7 @@ def penalty_path(name, size, loss, span, peer):
         return np.array(objectives)
 
     (seconds, found), (theirs, reached) = timed(ours), timed(loop, budget=0.1)
-    note = f"our objective is lower by {np.median((reached - found) / np.abs(reached)):.1%} at the median"
+    note = f"our objective {np.median((found - reached) / np.abs(reached)):+.1%} at the median"
     return Row(
         f"A path of 50 values under {name}", seconds, f"CCCP loop, {peer}", theirs, 200, note
     )

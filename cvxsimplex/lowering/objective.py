@@ -161,8 +161,11 @@ def _inverse(term: Summand) -> tuple[float, cp.Expression] | None:
 
 def _kink(term: Summand, objective: Objective) -> bool:
     """abs, norm1, pos and neg of single entries."""
-    kink = read_kink(
-        term.atom, Weights(1.0, term.weights[None]), objective.reader.space, objective.lower
+    reader = objective.reader
+    key = "kink", term.weights.tobytes(), objective.lower.tobytes()
+    weights = Weights(1.0, term.weights[None])
+    kink = reader.remembered(
+        term.atom, key, lambda: read_kink(term.atom, weights, reader.space, objective.lower)
     )
     if kink is None:
         return False
