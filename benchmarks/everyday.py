@@ -50,7 +50,7 @@ def fastest_peer(solve, names, expected):
         options, limit = PEERS[name]
         try:
             seconds, value = timed(partial(solve, **options, **{limit: best[1]}), budget=0.1)
-        except cp.SolverError:
+        except (cp.SolverError, ValueError):  # the latter when a stopped solver has no status
             continue
         is_accurate = value is not None and np.allclose(value, expected, rtol=ACCURACY, atol=0)
         print(f"    {name}: {seconds:.3g} s{'' if is_accurate else ', stopped or less accurate'}")

@@ -14,6 +14,7 @@ from cvxsimplex.model.statement import Statement
 SolverChoice: TypeAlias = str | cx.Solver  # a name, or one of CVXPY's solver objects
 
 _MAX_INTERIOR_POINT_SIDE = 64  # Clarabel's memory grows with the fourth power of a PSD cone's side
+_LEAST_SIMPLEX_SIZE = 200  # variables, under which CVXPY's own work outweighs any solver's
 
 
 class SolverUnavailable(cp.SolverError, InputError):
@@ -27,6 +28,13 @@ def choose_solver(name: SolverChoice | None, statement: Statement) -> SolverChoi
     if name is None:
         return _default_solver(statement)
     return _checked_name(name, statement)
+
+
+def first_solver(name: SolverChoice | None, statement: Statement) -> SolverChoice:
+    """The fastest. HiGHS may omit a certificate of infeasibility, so it is not the last asked."""
+    if name is None and _is_large_linear_programme(statement):
+        return "HIGHS"
+    return choose_solver(name, statement)
 
 
 def name_of(solver: SolverChoice) -> str:
@@ -49,6 +57,13 @@ def _default_solver(statement: Statement) -> str:
         return "SCIP" if is_curved and "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
     side = largest_psd_side([statement.objective, *statement.constraints])
     return "SCS" if side > _MAX_INTERIOR_POINT_SIDE else "CLARABEL"
+
+
+def _is_large_linear_programme(statement: Statement) -> bool:
+    """The dense ones are native, and on the others the simplex method tends to win."""
+    if statement.space.size < _LEAST_SIMPLEX_SIZE or statement.size_limits:
+        return False
+    return is_piecewise_linear(statement) and statement.problem.is_lp()
 
 
 def _checked_name(name: str, statement: Statement) -> str:

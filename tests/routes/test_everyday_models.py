@@ -1,5 +1,7 @@
 """Every native loss, on every native shape of set, against Clarabel."""
 
+from itertools import combinations
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -136,7 +138,11 @@ def test_value_and_bound_are_clarabels(loss, shape):
     _, objective, constraints = model(loss, shape, seed=len(loss) * len(shape))
     result = solve_natively(objective, constraints)
     assert result.certified
-    expected = cp.Problem(cp.Minimize(objective), constraints).solve(solver="CLARABEL")
+    reference = cp.Problem(cp.Minimize(objective), constraints)
+    try:
+        expected = reference.solve(solver="CLARABEL")
+    except cp.SolverError:  # on a semivariance beside a cone
+        expected = reference.solve(solver="SCS", eps=1e-9)
     assert result.value == pytest.approx(expected, rel=2e-6, abs=2e-7)
     assert result.bound <= expected + 1e-6 * (1 + abs(expected))
 
@@ -245,3 +251,58 @@ def test_a_long_capped_projection_is_a_clipped_shift():
     solve_natively(cp.sum_squares(w - a), [w >= 0, total, w <= 2 / 3000])
     np.testing.assert_allclose(w.value, np.clip(a - total.dual_value / 2, 0, 2 / 3000), atol=1e-15)
     assert w.value.sum() == pytest.approx(1, abs=1e-12)
+
+
+@pytest.mark.parametrize("shape", ["simplex", "caps and a floor"])
+@pytest.mark.parametrize("loss", ["absolute", "cvar", "huber", "logistic", "log loss and cvar"])
+def test_cardinality_finds_the_best_of_all_supports(loss, shape):
+    market, w = Market(10), cp.Variable(N_ASSETS)
+    cap = 0.6 if shape == "caps and a floor" else 1.0
+    rows = [market.mean @ w >= market.mean.mean()] * (cap < 1)
+    objective, constraints = LOSSES[loss](market, w), [*simplex(w), w <= cap, *rows]
+    found = solve_natively(objective, [*constraints, cs.Cardinality(w, 2)]).value
+    assert np.count_nonzero(w.value) <= 2
+    allowed = cp.Parameter(N_ASSETS)
+    on_support = cp.Problem(cp.Minimize(objective), [*constraints, w <= allowed])
+    pairs = [np.isin(np.arange(N_ASSETS), pair) * 1.0 for pair in combinations(range(N_ASSETS), 2)]
+    best = min(on_support.solve(solver="CLARABEL") for allowed.value in pairs)
+    assert found == pytest.approx(best, rel=1e-6)
+
+
+def test_simplices_that_trading_costs_couple():
+    market, W = Market(11), cp.Variable((N_ASSETS, 3))
+    periods = np.split(market.R[:39], 3)
+    risk = sum(cp.sum_squares(returns @ W[:, t]) for t, returns in enumerate(periods))
+    objective, constraints = risk + cp.sum(cp.abs(cp.diff(W, axis=1))), [cs.Simplex(W, axis=0)]
+    found = solve_natively(objective, constraints).value
+    assert found == pytest.approx(clarabel(objective, constraints), rel=1e-8)
+
+
+def test_holdings_that_fill_the_budget_are_no_false_optimum():
+    """What is left of the budget, measured from them, is rounding and sets no unit."""
+    _, objective, constraints = model("cvar", "turnover", seed=12)
+    found = solve_natively(objective, constraints).value
+    assert constraints[-1].expr.value == pytest.approx(0, abs=1e-12)
+    assert found == pytest.approx(clarabel(objective, constraints), rel=1e-8)
+
+
+def test_a_chain_of_drawdowns_goes_to_highs():
+    R, w = np.random.default_rng(13).normal(0.1, 1, (200, 30)), cp.Variable(30)
+    drawdowns = cp.Variable(201, nonneg=True)
+    constraints = [*simplex(w), drawdowns[0] == 0, drawdowns[1:] >= drawdowns[:-1] - R @ w]
+    result = cs.solve(cp.Problem(cp.Minimize(cp.max(drawdowns)), constraints))
+    assert result.route.startswith("conic (HIGHS)") and result.certified
+    wealth = np.cumsum(np.r_[0, R @ w.value])
+    assert result.value == pytest.approx(np.max(np.maximum.accumulate(wealth) - wealth))
+    assert result.value == pytest.approx(clarabel(cp.max(drawdowns), constraints))
+
+
+def test_a_large_infeasible_linear_programme_has_its_certificate():
+    R, w = np.random.default_rng(14).standard_normal((50, 300)), cp.Variable(300)
+    mean = R.mean(axis=0)
+    positive, total, floor = *simplex(w), mean @ w >= mean.max() + 0.1
+    result = cs.solve(cp.Problem(cp.Minimize(cp.max(-R @ w)), [positive, total, floor]))
+    assert result.status == "infeasible"
+    combined = total.dual_value - floor.dual_value * mean - positive.dual_value
+    np.testing.assert_allclose(combined, 0, atol=1e-7 * abs(total.dual_value))
+    assert floor.dual_value * (mean.max() + 0.1) > total.dual_value

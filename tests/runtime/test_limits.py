@@ -13,6 +13,7 @@ import cvxsimplex as cs
 from cvxsimplex.conic import maximum as peaks
 from cvxsimplex.conic.backend import Backend
 from cvxsimplex.core.errors import OutOfTime
+from cvxsimplex.solvers.convex import saddle_form
 from cvxsimplex.solvers.native.solver import NativeSolver
 from cvxsimplex.solvers.outer.supports.search import SupportSearch
 from cvxsimplex.solvers.qp import active_set
@@ -214,3 +215,13 @@ def test_the_resolution_of_the_active_set():
     y = X @ rng.dirichlet(np.ones(20))
     residual = X @ cs.simplex_lstsq(X, y) - y
     assert np.linalg.norm(residual) <= 1e-7 * np.linalg.norm(X, axis=0).max()
+
+
+@pytest.mark.promise("| Dense matrices under a loss with kinks")
+@pytest.mark.parametrize("most, route", [(9, "native"), (8, "conic")])
+def test_past_the_largest_dense_programme(most, route, monkeypatch):
+    assert saddle_form._MAX_ENTRIES == 3e7
+    monkeypatch.setattr(saddle_form, "_MAX_ENTRIES", most)
+    x = cp.Variable(3)
+    result = cs.solve(minimise(cp.norm1(np.tri(3) @ (x - A)), [cs.Simplex(x)]))
+    assert result.route.startswith(route) and result.value == pytest.approx(0.1)

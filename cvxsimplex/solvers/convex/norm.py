@@ -26,7 +26,7 @@ from cvxsimplex.solvers.convex.sequence import SequenceSolver, weighted
 _MAX_STEPS = 40
 _WINDOW = 1e-10  # by which ‖u‖ may fall short of r, relatively
 _EXACT_FIT = 1e-5  # of the norm at the centre; under it the kink at u = 0 may be the solution
-_LEAP = 100  # the factor on r² where the secant points nowhere
+_LEAP = 100  # the factor on r² where the secant points nowhere, or to zero
 
 
 class NormSolver(SequenceSolver):
@@ -90,6 +90,7 @@ class _Secant:
         if self._last is not None and s != self._last[0]:
             slope = (squared_length - self._last[1]) / (s - self._last[0])
             guess = s + (squared_length - s) / (1 - slope) if slope < 1 else math.inf
+        guess = max(guess, min(squared_length, s / _LEAP))  # the face may end before the root
         self._last = s, squared_length
         if self._low <= guess <= self._high and guess < math.inf:
             return guess

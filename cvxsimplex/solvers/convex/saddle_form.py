@@ -32,6 +32,7 @@ from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 
 _MAX_ENTRIES = 3e7  # of the dense matrices A and H
 _SUM_ROUNDING = 1e-13  # of the total; a sum that is nearer is left, so that entries stay on caps
+_LONG_CHAIN = 100  # rows
 _LEAST_DIM = 400  # up to here, an active set is fast whatever its support
 _FEW_ROWS = 1 / 8  # of the columns
 
@@ -59,7 +60,17 @@ def why_too_large(problem: Problem) -> str | None:
     n_stored = sum(matrix.size for matrix in matrices) + int(np.count_nonzero(rows))
     if n_entries > _MAX_ENTRIES or is_large_and_sparse(n_entries, n_stored):
         return "its matrices are too large, or too sparse, for the dense interior-point method"
+    if _is_chained(rows) and quadratic.is_linear and not any(np.any(b.softness) for b in blocks):
+        return "it is a linear programme with chained variables, which suits a sparse solver"
     return None
+
+
+def _is_chained(rows: Array) -> bool:
+    """Whether there are many rows, tied to their neighbours by variables, as drawdowns are."""
+    if len(rows) < _LONG_CHAIN:
+        return False
+    n_links = np.count_nonzero(np.count_nonzero(rows, axis=0) == 2)
+    return bool(2 * n_links >= len(rows))
 
 
 def has_cheap_dense_steps(problem: Problem) -> bool:
