@@ -59,15 +59,15 @@ def fastest_peer(solve, names, expected):
     return best
 
 
-def compare(work, size, model, target):
-    """`model` gives the objective and the constraints of a new variable."""
+def compare(work, size, model, for_peers=None, *, target):
+    """A model gives the objective and constraints of a new variable. Peers may prefer another."""
 
-    def build():
+    def build(model=model):
         objective, constraints = model(cp.Variable(size))
         return cp.Problem(cp.Minimize(objective), constraints)
 
     def by_peer(**options):
-        problem = build()
+        problem = build(for_peers or model)
         problem.solve(**options)
         return problem.value if problem.status == "optimal" else None
 
@@ -110,6 +110,16 @@ def losses(rng):
         residual = y - X @ w - cp.Variable()
         return cp.sum(cp.maximum(0.8 * residual, -0.2 * residual))
 
+    def with_split_residuals(above, below, has_intercept):
+        """It holds X once, where CVXPY's own expansion holds it twice."""
+
+        def model(w):
+            over, under = cp.Variable(400, nonneg=True), cp.Variable(400, nonneg=True)
+            fit = X @ w + cp.Variable() if has_intercept else X @ w
+            return cp.sum(above * over + below * under), [*simplex(w), y - fit == over - under]
+
+        return model
+
     models = [
         ("CVaR, S&P 500, 264×476", 476, on_simplex(lambda w: cvar(-sp500 @ w))),
         ("CVaR, NASDAQ, 264×2196", 2196, on_simplex(lambda w: cvar(-nasdaq @ w))),
@@ -117,16 +127,26 @@ def losses(rng):
         ("Worst week, 290×457", 457, on_simplex(lambda w: cp.max(-other @ w))),
         ("Semivariance, 290×457", 457, on_simplex(lambda w: cp.sum_squares(cp.neg(other @ w)))),
         ("Largest drawdown, 290×457", 457, max_drawdown(other)),
-        ("Absolute loss, 400×600", 600, on_simplex(lambda w: cp.norm1(X @ w - y))),
+        (
+            "Absolute loss, 400×600",
+            600,
+            on_simplex(lambda w: cp.norm1(X @ w - y)),
+            with_split_residuals(1, 1, False),
+        ),
         ("Huber, 400×600", 600, on_simplex(lambda w: cp.sum(cp.huber(X @ w - y, 0.05)))),
-        ("Pinball with an intercept, 400×600", 600, on_simplex(pinball)),
+        (
+            "Pinball with an intercept, 400×600",
+            600,
+            on_simplex(pinball),
+            with_split_residuals(0.8, 0.2, True),
+        ),
         (
             "Logistic, 400×600",
             600,
             on_simplex(lambda w: cp.sum(cp.logistic(-cp.multiply(signs, 5 * X @ w)))),
         ),
     ]
-    yield from with_mean((compare(*model, 5) for model in models), "Tail and robust losses")
+    yield from with_mean((compare(*model, target=5) for model in models), "Tail and robust losses")
 
 
 @benchmark
@@ -172,7 +192,7 @@ def shapes(rng):
             lambda w: (cp.sum_squares(w - point), [w >= 0, w <= 2, cp.sum(w) == 4900]),
         ),
     ]
-    yield from with_mean((compare(*model, 3) for model in models), "Sets beyond one simplex")
+    yield from with_mean((compare(*model, target=3) for model in models), "Sets beyond one simplex")
 
 
 @benchmark
@@ -234,3 +254,16 @@ def backtests(rng):
         seconds, values = timed(partial(resolve, method="cccp"))
         best = fastest_peer(resolve, suitable(problem)[: 2 if problem.is_lp() else 3], values)
         yield Row(f"A backtest of 10 windows, {name}, 156×476", seconds, *best, 20)
+
+
+@benchmark
+def weighted_columns(rng):
+    X = rng.random((100, 10))
+    Y = X @ rng.dirichlet(np.full(10, 0.3), 500).T + 0.02 * rng.standard_normal((100, 500))
+    weights = rng.uniform(0.5, 2, Y.shape) * (rng.random(Y.shape) < 0.9)
+
+    def model(W):
+        loss = cp.sum_squares(cp.multiply(weights, X @ W - Y))
+        return loss, [W >= 0, W <= 0.5, cp.sum(W, axis=0) == 1]
+
+    yield compare("500 columns with weights, gaps and caps", (10, 500), model, target=None)

@@ -11,10 +11,17 @@ from cvxsimplex.core import mixed_norm
 from cvxsimplex.core.arrays import Array, Matrix, SparseMatrix, dense
 from cvxsimplex.core.domains import SpectraplexDomain, onto_simplex
 from cvxsimplex.core.errors import InputError
-from cvxsimplex.inputs.arrays import as_array, as_hermitian, as_row_weights, require_same_rows
+from cvxsimplex.inputs.arrays import (
+    as_array,
+    as_hermitian,
+    as_row_weights,
+    require_finite,
+    require_same_rows,
+)
 from cvxsimplex.inputs.labels import rows_like
 from cvxsimplex.inputs.numbers import as_count, as_number
 from cvxsimplex.inputs.options import read_options
+from cvxsimplex.inputs.residual_weights import as_caps, weighted_targets
 from cvxsimplex.inputs.types import Data
 from cvxsimplex.solvers.convex.mixture_rows import from_logs
 
@@ -25,6 +32,8 @@ def simplex_lstsq(
     *,
     penalty: float = 0.0,
     max_nonzeros: int | None = None,
+    sample_weight: Data | None = None,
+    max_weight: Data | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Array:
@@ -38,6 +47,10 @@ def simplex_lstsq(
         penalty: The weight of the negative ℓ₂ penalty. With it the minimum is a local one.
         max_nonzeros: A limit on the nonzeros of each solution, met by a local search. A column
             gets the same search, and the same fit, alone or in a matrix.
+        sample_weight: Weights w of shape (n,), or of y's own shape. The loss becomes Σ w r² / Σ w
+            for each target. Where w is zero, y may be NaN, so ``~np.isnan(y)`` skips its gaps.
+        max_weight: A cap on β, as one number or one for each column of X. With a cap or with
+            weights, y is read whole.
         n_jobs: joblib workers for the chunks. It does not change the answer.
         verbose: Whether to show a progress bar over the chunks.
     """
@@ -49,6 +62,15 @@ def simplex_lstsq(
     is_default_penalty = type(penalty) is float and not penalty
     penalty = 0.0 if is_default_penalty else as_number("penalty", penalty, zero_ok=True)
     max_size = None if max_nonzeros is None else as_count("max_nonzeros", max_nonzeros)
+    if sample_weight is not None or max_weight is not None:
+        from cvxsimplex.solvers.native.weighted_lstsq import WeightedLstsq
+
+        require_finite("X", design)
+        Y, shares = weighted_targets(X, y, 1.0 if sample_weight is None else sample_weight)
+        caps = as_caps(X, 1.0 if max_weight is None else max_weight, design.shape[1])
+        options = read_options(n_jobs=n_jobs, verbose=verbose)
+        weights = WeightedLstsq(design, caps, penalty, max_size).solve(Y, shares, options)
+        return weights[:, 0] if targets.ndim == 1 else weights
     if targets.ndim == 1:
         return _lstsq_module().one_target(design, penalty, max_size, targets)
     options = read_options(n_jobs=n_jobs, verbose=verbose)

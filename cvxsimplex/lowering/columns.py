@@ -14,7 +14,7 @@ from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.linear import constant, expand
 from cvxsimplex.expressions.linear_system import LinearSystem
-from cvxsimplex.expressions.quadratics import QuadraticReader
+from cvxsimplex.expressions.quadratics import QuadraticReader, QuadraticSum
 from cvxsimplex.expressions.rows import read_blocks
 from cvxsimplex.expressions.terms import Squares, Summand, summands
 from cvxsimplex.expressions.trees import nodes
@@ -62,7 +62,7 @@ class ManySimplices:
         has_other_rows = totals.size < system.offset.size
         if not totals.size or np.ptp(totals) or has_other_rows:
             raise Declined(reason)
-        if system.lower.any() or (system.upper < totals[0]).any():
+        if system.lower.any():
             raise Declined(reason)
         places = np.unravel_index(simplices.places, shape)
         for axis in (0, 1):
@@ -76,6 +76,17 @@ class ManySimplices:
     @property
     def dim(self) -> int:
         return self.shape[self.axis]
+
+    @property
+    def is_capped(self) -> bool:
+        return bool((self.system.upper < self.total).any())
+
+    def unit_caps(self) -> Array:
+        """Those of a unit simplex; infinite where they cannot bind."""
+        caps = self.as_rows(self.system.upper) / self.total
+        if (caps != caps[0]).any() or caps.min() < 0 or caps[0].sum() < 1:
+            raise Declined("the simplices' caps differ, or leave no room")
+        return np.where(caps[0] < 1, caps[0], np.inf)
 
     def as_rows(self, coordinates: Array) -> Array:
         """One simplex to a row."""
@@ -107,51 +118,87 @@ class ManySimplices:
 
 
 @dataclass(frozen=True)
+class DesignTerm:
+    """Σ summand.weights · (of_product @ product + offset)², where the product is X W or W Xᵀ."""
+
+    summand: Squares
+    product: cp.Expression
+    design: Matrix
+    of_product: Weights
+    offset: Array
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all the residuals weigh the same."""
+        is_multiple = self.of_product.matrix is None and self.of_product.scale != 0
+        return is_multiple and self.summand.weights.size == 1
+
+
+def split_objective(statement: Statement, axis: int) -> tuple[list[DesignTerm], QuadraticSum]:
+    """The least-squares terms, and the rest: linear terms and one multiple of ‖W‖²."""
+    (variable,) = statement.space.variables
+    terms = summands(statement.objective, statement.sign)
+    found = [_design_term(term, variable, axis) for term in terms]
+    others = [term for term, reading in zip(terms, found) if reading is None]
+    objective = Objective.read(others, QuadraticReader(statement.space, False))
+    rest = objective.quadratic
+    if not objective.is_quadratic or rest.terms or np.ndim(rest.squares):
+        raise Declined("a term does not treat the simplices apart and alike")
+    warn_of_constant_norms(terms, [variable], [])
+    return [reading for reading in found if reading is not None], rest
+
+
+@dataclass(frozen=True)
 class SharedQuadratic:
-    """Σ (½ xᵀ gram x − concavity · ‖x‖²) over the simplices, + linear · coordinates + constant."""
+    """Σ (½ xᵀ gram x − concavity · ‖x‖²) over the simplices, + linear · coordinates + constant.
+
+    An offset that a design's columns share is taken out of it. That takes one number from all of
+    the gradient of simplex j, which is level_slopes · x + level_offsets[j].
+    """
 
     gram: Array
     concavity: float
     linear: Array
     constant: float
+    level_slopes: Array
+    level_offsets: Array
 
     @classmethod
-    def read(cls, statement: Statement, simplices: ManySimplices) -> "SharedQuadratic":
-        (variable,) = statement.space.variables
-        terms = summands(statement.objective, statement.sign)
-        warn_of_constant_norms(terms, [variable], [])
-        gram = np.zeros((simplices.dim, simplices.dim))
+    def of(
+        cls, terms: list[DesignTerm], rest: QuadraticSum, simplices: ManySimplices
+    ) -> "SharedQuadratic":
+        """For uniform terms."""
+        axis = simplices.axis
+        gram = 2 * np.maximum(rest.squares, 0.0) * np.eye(simplices.dim)
         linear = np.zeros(simplices.shape)
         at_zero = 0.0
-        others = []
+        level_slopes = np.zeros(simplices.dim)
+        level_offsets = np.zeros(simplices.shape[1 - axis])
         for term in terms:
-            if (found := _least_squares(term, variable, simplices.axis)) is None:
-                others.append(term)
-                continue
-            weight, X, Y = found
+            scale = term.of_product.scale.real
+            weight = term.summand.weights[0] * scale**2
+            X = term.design
+            Y = np.moveaxis((term.offset / -scale).reshape(term.product.shape), axis, 0)
             if isinstance(X, np.ndarray) and (offset := hessian.shared_offset(X)) is not None:
                 X = X - offset[:, None]
                 Y = Y - simplices.total * offset[:, None]
+                level_slopes += 2 * weight * offset @ X
+                level_offsets -= 2 * weight * offset @ Y
             gram += 2 * weight * dense(X.T @ X)
-            linear -= 2 * weight * np.moveaxis(X.T @ Y, 0, simplices.axis)
+            linear -= 2 * weight * np.moveaxis(X.T @ Y, 0, axis)
             at_zero += weight * float(np.einsum("ij,ij->", Y, Y))
-        objective = Objective.read(others, QuadraticReader(statement.space, False))
-        rest = objective.quadratic
-        if not objective.is_quadratic or rest.terms or np.ndim(rest.squares):
-            raise Declined("a term does not treat the simplices apart and alike")
-        gram += 2 * np.maximum(rest.squares, 0.0) * np.eye(simplices.dim)
         return cls(
-            gram, float(rest.concavity), linear.ravel() + rest.linear, at_zero + rest.constant
+            gram,
+            float(rest.concavity),
+            linear.ravel() + rest.linear,
+            at_zero + rest.constant,
+            level_slopes,
+            level_offsets,
         )
 
 
-def _least_squares(
-    term: Summand, variable: cp.Variable, axis: int
-) -> tuple[float, Matrix, Array] | None:
-    """Read weight · ‖X W − Y‖² for columns, or its transpose for rows."""
-    if not isinstance(term, Squares) or term.argument.is_complex():
-        return None
-    if term.weights.size > 1 or term.weights[0] < 0:
+def _design_term(term: Summand, variable: cp.Variable, axis: int) -> DesignTerm | None:
+    if not isinstance(term, Squares) or term.argument.is_complex() or term.weights.min() < 0:
         return None
     leaves = list(expand(term.argument, Weights(), lambda part: type(part) is cx.MulExpression))
     varying = [(leaf, weights) for leaf, weights in leaves if not leaf.is_constant()]
@@ -159,15 +206,10 @@ def _least_squares(
         return None
     ((product, of_product),) = varying
     design, factor = reversed(product.args) if axis else product.args
-    is_multiple = of_product.matrix is None and of_product.scale != 0
-    if factor is not variable or product.ndim != 2 or not is_multiple:
+    if factor is not variable or product.ndim != 2:
         raise Declined(f"{describe(term.atom)} is not one design applied to each simplex")
-    targets = [
-        weights.times(-1 / of_product.scale).of(constant(leaf).ravel())
-        for leaf, weights in leaves
-        if leaf.is_constant()
-    ] or [np.zeros(product.size)]
-    Y = sum(targets[1:], targets[0]).reshape(product.shape)
+    offsets = [
+        weights.of(constant(leaf).ravel()) for leaf, weights in leaves if leaf.is_constant()
+    ] or [np.zeros(term.argument.size)]
     X = design.value * 1.0
-    weight = term.weights[0] * of_product.scale**2
-    return (weight, X.T, Y.T) if axis else (weight, X, Y)
+    return DesignTerm(term, product, X.T if axis else X, of_product, sum(offsets[1:], offsets[0]))

@@ -33,8 +33,9 @@ def minimize_each(
 def solve_many(gram: Array, norms: Array, linears: Array, uppers: Array, points: Array) -> None:
     """For each row, descend on ½ xᵀ gram x + linear · x over the unit simplex, in place.
 
-    `uppers` has one row of upper bounds for all, or one for each; a bound is 0 or infinite.
-    A row of `points` that is zero starts from its best vertex or, with few columns, the last row.
+    `uppers` has one row of upper bounds for all, or one for each. A row of `points` is a
+    feasible start. Where each bound is 0 or infinite it may be zero, and then starts from its best
+    vertex or, with few columns, the last row.
     """
     dim = norms.size
     factor = np.empty((dim, dim))
@@ -65,6 +66,17 @@ def solve_many(gram: Array, norms: Array, linears: Array, uppers: Array, points:
                 gram, norms, linear, sum_row, total, lower, upper,
                 x, basis, free, size, factor, scratch, stop_if_indefinite,
             )  # fmt: skip
+
+
+@kernel
+def solve_each(grams: Array, linears: Array, uppers: Array, points: Array) -> None:
+    """`solve_many` with a Gram matrix for each row, or one for all."""
+    norms = np.empty(points.shape[1])
+    for row in range(len(points)):
+        gram = grams[min(row, len(grams) - 1)]
+        for j in range(norms.size):
+            norms[j] = np.sqrt(gram[j, j])
+        solve_many(gram, norms, linears[row : row + 1], uppers, points[row : row + 1])
 
 
 @inlined_kernel

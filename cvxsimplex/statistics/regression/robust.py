@@ -90,8 +90,7 @@ class RobustRegression:
         hinges = Hinges(Design(columns), offset, -shares, shares, self._threshold / shares)
         x = _minimize(Piecewise((hinges,)), support.size, self._has_intercept)
         weights = np.bincount(support, x[: support.size], self._X.shape[1])
-        weights /= weights.sum()
-        return RobustFit(weights, centre + x[support.size :].sum())
+        return RobustFit(weights / weights.sum(), centre + x[support.size :].sum())
 
     def _residuals(self, fit: RobustFit) -> Array:
         return self._y - self._levels - self._X @ fit.weights - fit.intercept
