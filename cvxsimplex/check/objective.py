@@ -113,7 +113,9 @@ class ObjectiveAtPoint:
         """The scale where the terms all but vanish, as at an exact fit."""
         sizes = self._typical_sizes
         smallest = sizes[sizes > 0].min() if sizes.any() else 1.0
-        return _ZERO_SCALE * min(smallest, _MOST_OVER_SPREAD * self._spread)
+        least = _ZERO_SCALE * min(smallest, _MOST_OVER_SPREAD * self._spread)
+        # A steep term, such as an exponential, is astronomic at any typical point.
+        return min(least, self._magnitude_at_zero or np.inf)
 
     @cached_property
     def _at_typical_points(self) -> list[Evaluator]:

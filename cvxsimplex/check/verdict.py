@@ -72,6 +72,8 @@ class Inspection(ObjectiveAtPoint):
         if self.violation is not None:
             constraint = describe(self.violation.constraint)
             doubt = f"its point misses {constraint} by {self.violation.share:.1g} of its scale"
+        elif value == np.inf and solution.value < np.inf:
+            doubt = "its point is outside the domain of the objective"
         elif self.is_contradiction(value - solution.value):
             doubt = "its value is not that of the objective at its point"
         elif solution.has_bound:

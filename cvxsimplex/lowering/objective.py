@@ -197,9 +197,10 @@ def _concave_curve(term: Summand, objective: Objective) -> bool:
 
 def _link(term: Summand, objective: Objective) -> bool:
     """A smooth convex curve of any affine expression."""
-    if (smooth := read_smooth(term, objective.reader)) is None:
+    if (smooth := read_smooth(term, objective.reader, objective.lower)) is None:
         return False
-    objective.links.append(smooth)
+    if smooth.link.weights.any():
+        objective.links.append(smooth)
     objective.quadratic.add_affine(smooth.linear, smooth.constant)
     return True
 

@@ -74,3 +74,10 @@ def test_a_limit_on_the_size_holds():
 def test_an_unknown_loss_is_named():
     with pytest.raises(ValueError, match="loss.*huber"):
         SimplexRegression(loss="hinge").fit(*contaminated(9))
+
+
+@robust_losses
+def test_an_irrelevant_column_in_other_units_gets_no_weight(loss):
+    X, y = contaminated(10)
+    X[:, -1] *= 1e7
+    np.testing.assert_allclose(SimplexRegression(loss=loss).fit(X, y).coef_, TRUTH, atol=0.03)

@@ -306,3 +306,43 @@ def test_a_large_infeasible_linear_programme_has_its_certificate():
     combined = total.dual_value - floor.dual_value * mean - positive.dual_value
     np.testing.assert_allclose(combined, 0, atol=1e-7 * abs(total.dual_value))
     assert floor.dual_value * (mean.max() + 0.1) > total.dual_value
+
+
+def test_zero_counts_still_keep_their_rates_nonnegative():
+    rng = np.random.default_rng(2)
+    A, counts, w = rng.uniform(0.05, 1, (30, 10)), rng.poisson(0.7, 30), cp.Variable(10)
+    objective, constraints = cp.sum(A @ w) - counts @ cp.log(A @ w), [cp.sum(w) == 1]
+    result = cs.solve(cp.Problem(cp.Minimize(objective), constraints))
+    assert (A @ w.value).min() > -1e-8
+    seen = counts > 0
+    without_zeros = cp.sum(A @ w) - counts[seen] @ cp.log(A[seen] @ w)
+    expected = clarabel(without_zeros, [*constraints, A @ w >= 0])
+    assert result.value == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_divergence_from_no_counts_is_linear():
+    market, w = Market(15), cp.Variable(N_ASSETS)
+    result = solve_natively(cp.sum(cp.kl_div(np.zeros(N_ROWS), market.P @ w)), simplex(w))
+    assert result.value == pytest.approx(market.P.sum(axis=0).min())
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_support_that_explains_every_observation_is_found(seed):
+    rng, w = np.random.default_rng(seed), cp.Variable(12)
+    L = rng.random((30, 12)) * (rng.random((30, 12)) < 0.55)
+    assert any(L[:, support].any(axis=1).all() for support in combinations(range(12), 3))
+    result = solve_natively(-cp.sum(cp.log(L @ w)), [*simplex(w), cs.Cardinality(w, 3)])
+    assert result.status == "optimal" and (L @ w.value).min() > 0
+
+
+@pytest.mark.promise("or the terms' size at zero if that is less")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::cvxsimplex.LimitWarning")
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_steep_loss_sets_no_scale_for_the_certificate(seed):
+    rng, w = np.random.default_rng(seed), cp.Variable(10)
+    X = rng.standard_normal((20, 10))
+    labels = np.sign(X[:, 0] + 0.3 * rng.standard_normal(20))
+    loss = cp.sum(cp.exp(-cp.multiply(labels, 300 * X @ w + cp.Variable())))
+    result = cs.solve(cp.Problem(cp.Minimize(loss), simplex(w)))
+    expected = cp.Problem(cp.Minimize(loss), simplex(w)).solve(solver="CLARABEL")
+    assert result.value == pytest.approx(expected, rel=1e-4, abs=1e-5)

@@ -87,6 +87,14 @@ class PiecewiseSolver(ProblemSolver):
         return True
 
     def minimize(self, majorant: Majorant) -> Solution:
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                return self._minimize(majorant)
+        except FloatingPointError:
+            self._form = None
+            raise Declined("the interior-point method overflowed") from None
+
+    def _minimize(self, majorant: Majorant) -> Solution:
         form = self._form or self._build(majorant.linear)
         scaling = self._scaling
         self._columns.programme = programme = self._programme_under(majorant.linear)

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar, cast
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Indices
+from cvxsimplex.core.arrays import Array, Indices, dense
 from cvxsimplex.core.constraints import MaxSize
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.errors import Declined, NoSolution
@@ -24,7 +24,7 @@ from cvxsimplex.core.solution import Multipliers, Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.solvers import highs
 from cvxsimplex.solvers.first_order.hard_thresholding import hard_threshold
-from cvxsimplex.solvers.outer.supports.feasibility import Polyhedron
+from cvxsimplex.solvers.outer.supports.feasibility import Polyhedron, feasible_support
 from cvxsimplex.solvers.outer.supports.problem import CountedEntries, LocalModel, SupportProblem
 from cvxsimplex.solvers.qp import hessian
 from cvxsimplex.solvers.qp.active_set import ActiveSet
@@ -34,6 +34,7 @@ from cvxsimplex.solvers.qp.standard_form import StandardForm
 _ROUNDING = 1e-13  # of the terms that a quadratic sums
 _CONCAVITIES = np.geomspace(0.005, 5, 9)  # times the loss's typical curvature
 _THRESHOLDING_STEPS = 30
+_LEAST_COVER = 1e-3  # of the total, on the entries that explain an observation; over HiGHS's slack
 _MAX_ENUMERATED = 3000  # supports
 _MAX_ENUMERATED_DIM = 80  # each support costs the kernel a pass over all the entries
 
@@ -144,12 +145,31 @@ class NativeSupports(SupportProblem):
 
     def more_starts(self, best: Solution | None) -> Iterator[Array]:
         loss = self._problem.loss
+        if best is None and (covering := self._covering_support()) is not None:
+            yield covering
         if isinstance(loss, Quadratic):  # thresholding could put a likelihood on its pole
             domain = cast(SimplexDomain, self._problem.domain)
             yield hard_threshold(
                 loss, domain, self.limit.size, self.relaxed.point, self.options,
                 max_steps=_THRESHOLDING_STEPS,
             )  # fmt: skip
+
+    def _covering_support(self) -> Array | None:
+        """Ones on a feasible support that gives each observation some likelihood, or None."""
+        explains = [
+            dense(term.design.matrix)[term.weights != 0] > 0
+            for term in LossSum.of(self._problem.loss).links
+            if term.link.least_argument == 0 and not np.any(term.offset)
+        ]
+        if not explains:
+            return None
+        rows = 1.0 * np.unique(np.vstack(explains), axis=0)
+        polyhedron = self.polyhedron().with_floors(rows, _LEAST_COVER * self.entries.total)
+        least = np.maximum(self.entries.lower, self.limit.min_weight)
+        most = np.minimum(self.entries.upper, self.entries.total)
+        find = partial(feasible_support, polyhedron, least, most, self.limit.size, self.options)
+        support = _unless_infeasible(find)  # which proves nothing, as less weight may do
+        return None if support is None else 1.0 * support
 
     def finish(self, solution: Solution) -> Solution:
         """Add the multipliers of the problem on the solution's support.

@@ -15,6 +15,7 @@ from cvxsimplex.core.arrays import Array, power_of_two, powers_of_two
 from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 
 _BALANCING_ROUNDS = 3  # a column that is so many rows away from any unit keeps a unit of one
+_DWARFING = 100  # times the median column
 _SHARE_OF_STEEPEST = 0.1  # of the costs: a mean over many columns would hide one that matters
 
 
@@ -39,6 +40,7 @@ class Scaling:
         n_terms = np.maximum(is_nonzero.sum(axis=1), 1)
         offsets = programme.constant[n:] ** 2
         columns = _anchored_units(programme, limits, squares.sum(axis=1) / n_terms) ** 2
+        columns = _without_dwarfing(columns, (limits == 0) @ squares)
         for _ in range(_BALANCING_ROUNDS):
             if not (unknown := np.flatnonzero(columns == 0)).size:
                 break
@@ -89,6 +91,15 @@ def _anchored_units(programme: SaddleProgramme, limits: Array, mean_squares: Arr
     units = np.where(by_equality > 0, by_equality, by_limit)
     has_bound = np.isfinite(programme.lower[:n]) | np.isfinite(programme.upper[:n])
     return np.where(has_bound & (units < np.inf), units, 0.0)
+
+
+def _without_dwarfing(squared_units: Array, squared_norms: Array) -> Array:
+    """A column that dwarfs the others gets a smaller unit, as its weight is likely small."""
+    sizes = squared_units * squared_norms
+    if not sizes.any():
+        return squared_units
+    most = _DWARFING**2 * np.median(sizes[sizes > 0])
+    return squared_units * most / np.maximum(sizes, most)
 
 
 def _typical_ratios(rows: Array, columns: Array) -> Array:

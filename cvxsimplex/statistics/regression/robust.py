@@ -60,7 +60,7 @@ class RobustRegression:
         self._has_intercept = has_intercept
         # On the simplex, what a row's entries share cancels. Taking it out spares the solver.
         design = dense(X)
-        self._levels = design.mean(axis=1)
+        self._levels = np.median(design, axis=1)
         self._X = design - self._levels[:, None]
         self._threshold = 0.0
         every_column = np.arange(X.shape[1])
@@ -98,7 +98,7 @@ class RobustRegression:
     def _estimate_sigma(self) -> float:
         """Each free parameter lets the fit pass through one row, so those rows are left out."""
         sizes = np.abs(self._residuals(self.minimiser))
-        sizes[sizes <= _FITTED_EXACTLY * np.abs(self._X).mean()] = 0.0
+        sizes[sizes <= _FITTED_EXACTLY * np.median(np.abs(self._X).mean(axis=0))] = 0.0
         n_parameters = np.count_nonzero(self.minimiser.weights) - 1 + self._has_intercept
         (used,) = np.nonzero(self._shares)
         rows = used[np.argsort(sizes[used])[n_parameters:]]

@@ -137,7 +137,7 @@ def test_small_problems_against_enumeration(kind):
         elif kind == "absolute":
             risk = cp.norm1(np.vstack([factors, np.diag(own)]) @ w - 0.1)
         result = cs.solve(cp.Problem(cp.Minimize(risk), [*constraints, cs.Cardinality(w, 3, 0.15)]))
-        assert result.route.startswith("conic" if kind == "absolute" else "native")
+        assert result.route.startswith("native")
         assert np.count_nonzero(w.value) <= 3 and w.value[w.value > 0].min() >= 0.15 - 1e-12
         assert max(c.violation() for c in constraints) < 1e-9
         best = enumerate_supports(risk, constraints, w, 3, 0.15)

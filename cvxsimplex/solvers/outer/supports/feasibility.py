@@ -3,7 +3,7 @@
 find z, and u in {0, 1}ⁿ,   with z in the polyhedron,  least · u ≤ x(z) ≤ most · u,  Σu ≤ k
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,6 +23,21 @@ class Polyhedron:
     map: SparseMatrix
     base: Coefficients
     units: Coefficients
+
+    def with_floors(self, rows: Array, floor: float) -> "Polyhedron":
+        """Its part in which rows @ x ≥ floor."""
+        given = self.programme
+        scaled = rows * self.units / floor
+        at_base = scaled @ np.broadcast_to(self.base, rows.shape[1])
+        programme = replace(
+            given,
+            rows=sp.csc_array(
+                sp.vstack([sp.csr_array(given.rows), sp.csr_array(scaled) @ self.map])
+            ),
+            row_lower=np.append(given.row_lower, 1 - at_base),
+            row_upper=np.append(given.row_upper, np.full(len(rows), np.inf)),
+        )
+        return replace(self, programme=programme)
 
 
 def feasible_support(
