@@ -61,6 +61,10 @@ class Composite:
     def gradient(self, x: Array) -> Array:
         return self.value_and_gradient(x)[1]
 
+    def is_in_domain(self, x: Array) -> bool:
+        """Whether every row is. Those of weight zero have no pole to keep them there."""
+        return bool(np.min(self.operator.forward(x) + self.offset) >= self.link.least_argument)
+
     def magnitude(self, x: Array) -> float:
         """The size of the terms that the link sums, and of their change as x is scaled."""
         u = self._argument(x)

@@ -197,7 +197,7 @@ def _concave_curve(term: Summand, objective: Objective) -> bool:
 
 def _link(term: Summand, objective: Objective) -> bool:
     """A smooth convex curve of any affine expression."""
-    if (smooth := read_smooth(term, objective.reader, objective.lower)) is None:
+    if (smooth := read_smooth(term, objective.reader)) is None:
         return False
     if smooth.link.weights.any():
         objective.links.append(smooth)

@@ -33,20 +33,8 @@ class SmoothTerm:
     constant: float = 0.0
 
 
-def read_smooth(term: Summand, reader: QuadraticReader, lower: Array) -> SmoothTerm | None:
-    """None unless the term is convex, and a `Link` or a divergence from constant data.
-
-    A row of weight zero has no pole to keep it in the link's domain, so the `lower` bounds must.
-    """
-    if (smooth := _read(term, reader)) is None:
-        return None
-    link = smooth.link
-    least = link.link.least_argument
-    stays_in_domain = smooth.is_safe and lower.min() >= 0 and np.min(link.offset) >= least
-    return smooth if link.weights.all() or least == -math.inf or stays_in_domain else None
-
-
-def _read(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:
+def read_smooth(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:
+    """None unless the term is convex, and a `Link` or a divergence from constant data."""
     atom = term.atom
     if not is_convex_term(atom, term.weights):
         return None

@@ -151,7 +151,8 @@ class _Search:
     def _refine(self) -> tuple[Solution, float, float]:
         sides: list[bool] = []
         for _ in range(_MAX_TRIALS):
-            within, beyond = self._within, self._beyond
+            within = self._within
+            beyond = self._beyond
             assert within is not None and beyond is not None
             origin = within.solution.point
             direction = beyond.solution.point - origin

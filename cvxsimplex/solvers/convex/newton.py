@@ -74,6 +74,8 @@ class NewtonSolver(SequenceSolver):
             magnitude = abs(value) + sum(link.magnitude(x) for link in loss.links)
             noise = CLEAR_GAIN * self.subproblems.solver.objective_tolerance
             if fall <= max(_CONVERGED * magnitude, noise) and math.isfinite(links.value(z)):
+                if not all(link.is_in_domain(z) for link in loss.links):
+                    raise Declined("a row of weight zero has left its logarithm's domain")
                 error = links.gradient(z) - model.gradient(z)
                 return self._finished(problem, subproblem, solution, error), magnitude
             x = _line_search(problem, x, z, value, fall)

@@ -25,6 +25,7 @@ from cvxsimplex.solvers.convex.sequence import SequenceSolver, weighted
 
 _MAX_STEPS = 40
 _WINDOW = 1e-10  # by which ‖u‖ may fall short of r, relatively
+_INTO_WINDOW = 1 + _WINDOW / 4  # times the secant's root, so that rounding leaves ‖u‖ under r
 _EXACT_FIT = 1e-5  # of the norm at the centre; under it the kink at u = 0 may be the solution
 _LEAP = 100  # the factor on r² where the secant points nowhere, or to zero
 
@@ -58,7 +59,7 @@ class NormSolver(SequenceSolver):
             length = norm.length(solution.point)
             if (1 - _WINDOW) * radius <= length <= radius:
                 return self._finished(problem, solution, norm.weight * length, length, radius)
-            radius = (1 + _WINDOW / 4) * math.sqrt(secant.next(radius**2, length**2))
+            radius = _INTO_WINDOW * math.sqrt(secant.next(radius**2, length**2))
         raise Declined("a norm is too near zero, where it has a kink")
 
     def _finished(

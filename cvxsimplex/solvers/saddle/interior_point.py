@@ -23,6 +23,7 @@ from cvxsimplex.solvers.saddle.programme import DIVERGED, SaddleProgramme
 _REGULARISATION = 1e-9  # on the diagonal, for variables without bounds; it shortens only the step
 _TO_BOUNDARY = 0.995  # the share of the way there that a step may go
 _FIRST_MU = 2  # times the mean of |F| · distance; a μ under the residuals makes for short steps
+_CENTRING_POWER = 3  # Mehrotra's, on the share of the gap that the predictor leaves
 _MAX_STEPS = 60
 _LEAST_MAGNITUDE = 1e-4  # that the objective is taken to have, as in an exact fit
 
@@ -79,7 +80,7 @@ def follow_path(
         targets[:] = 0.0
         step_size = _changes_and_step_size(*box, v, multipliers, dv, targets, changes)
         predicted, _ = _complementarity(*box, v + step_size * dv, multipliers + step_size * changes)
-        mu = (predicted / gap) ** 3 * gap / n_bounds if gap else 0.0
+        mu = (predicted / gap) ** _CENTRING_POWER * gap / n_bounds if gap else 0.0
 
         dv = equations.solve(_corrector(*box, v, dv, changes, mu, targets) - F)
         step_size = _changes_and_step_size(*box, v, multipliers, dv, targets, changes)
