@@ -45,7 +45,7 @@ print(f"{result.route}: cash {1 - w.value.sum():.0%}, price of CVaR {limit.dual_
 
 # %%
 # In regression, Huber's loss is quadratic for small residuals and linear for large ones. Five
-# wild targets in a hundred spoil least squares, and leave the robust fit as it was.
+# wild targets in a hundred spoil least squares, and barely move the robust fit.
 
 X = rng.standard_normal((100, 30))
 truth = np.r_[0.5, 0.3, 0.2, np.zeros(27)]
