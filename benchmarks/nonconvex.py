@@ -70,9 +70,10 @@ def discs(rng):
     )
 
 
-def by_us(build, seed):
+def by_us(build, seed, solver):
     convex, concave, constraints = build(np.random.default_rng(seed))
-    return cs.solve(cp.Problem(cp.Minimize(convex + concave), constraints), seed=seed).value
+    problem = cp.Problem(cp.Minimize(convex + concave), constraints)
+    return cs.solve(problem, seed=seed, solver=solver).value
 
 
 def by_dccp(build, seed):
@@ -97,9 +98,12 @@ def by_dccp(build, seed):
 
 def compare(rng, family, models, target):
     ratios = []
+    solver = "CLARABEL" if family == "conic" else None  # some of those models are native too
     for name, build in models.items():
         seeds = rng.integers(10**6, size=5).tolist()
-        ours, found = timed(partial(lambda b, s: [by_us(b, own) for own in s], build, seeds), 0.1)
+        ours, found = timed(
+            partial(lambda b, s: [by_us(b, own, solver) for own in s], build, seeds), 0.1
+        )
         theirs, peer = timed(
             partial(lambda b, s: [by_dccp(b, own) for own in s], build, seeds), 0.1
         )

@@ -79,7 +79,7 @@ def conic_overhead(rng):
         loss = partial(lambda X, y, order, x: cp.norm(X @ x - y, order), X, y, order)
         seconds, theirs = (
             timed(partial(declared, loss, p, **own))[0]
-            for own in ({"method": "cccp"}, {"solver": "CLARABEL"})
+            for own in ({"method": "cccp", "solver": "CLARABEL"}, {"solver": "CLARABEL"})
         )
         work = f"Convex ℓ{' ₁₂'[order]} loss, conic route, {n}×{p}"
         yield Row(work, seconds, "plain CVXPY", theirs, round(1 / 1.3, 2))

@@ -1,6 +1,5 @@
 """The choice of a convex solver and an outer method for a `Problem`."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -114,9 +113,7 @@ class NativeSolver:
         if (term := problem.find(LargestEntry)) is not None:
             solution = self._by_largest_entry(kind, problem, term)
         else:
-            solution = self._by_first_able(
-                [kind, *_fallbacks(kind, problem)], problem, start, finish
-            )
+            solution = self._by_first_able(kind, problem, start, finish)
         self._last = solution.point
         return solution
 
@@ -138,14 +135,18 @@ class NativeSolver:
         return supports.finish(solution)
 
     def _by_first_able(
-        self, kinds: list[type[ProblemSolver]], problem: Problem, start: Array | None, finish: bool
+        self, kind: type[ProblemSolver], problem: Problem, start: Array | None, finish: bool
     ) -> Solution:
-        if type(self._solver) is PiecewiseSolver and PiecewiseSolver in kinds:
-            kinds = kinds[kinds.index(PiecewiseSolver) :]  # the last solution was dense
-        for kind in kinds[:-1]:
-            with suppress(Declined):
+        was_dense = type(self._solver) is PiecewiseSolver
+        if was_dense and PiecewiseSolver in _fallbacks(kind, problem):
+            kind = PiecewiseSolver
+        while True:
+            try:
                 return self._by_cccp(kind, problem, start, finish)
-        return self._by_cccp(kinds[-1], problem, start, finish)
+            except Declined:
+                if not (fallbacks := _fallbacks(kind, problem)):
+                    raise
+                kind = fallbacks[0]
 
     def _by_cccp(
         self, kind: type[ProblemSolver], problem: Problem, start: Array | None, finish: bool
