@@ -185,6 +185,13 @@ class QuadraticSolver(ProblemSolver):
         return self.with_gap(solution, gap)
 
 
+class DenseQuadraticSolver(QuadraticSolver):
+    """It does not yield on a dense solution, since the solver that it would yield to has failed."""
+
+    def _first_active_set(self, near: Array | None) -> ActiveSet:
+        return ActiveSet(self.problem, near)
+
+
 class _Curvature:
     """Tests on the Hessian H − 2 diag(concavity) of the whole objective. False means not known."""
 

@@ -27,7 +27,7 @@ from cvxsimplex.solvers.convex.newton import NewtonSolver
 from cvxsimplex.solvers.convex.norm import NormSolver
 from cvxsimplex.solvers.convex.piecewise import PiecewiseSolver
 from cvxsimplex.solvers.convex.polytope import PolytopeSolver
-from cvxsimplex.solvers.convex.quadratic import QuadraticSolver
+from cvxsimplex.solvers.convex.quadratic import DenseQuadraticSolver, QuadraticSolver
 from cvxsimplex.solvers.convex.reciprocal import least_cost
 from cvxsimplex.solvers.convex.saddle_form import has_cheap_dense_steps
 from cvxsimplex.solvers.native.supports import NativeSupports, QuadraticSupports
@@ -77,9 +77,11 @@ def _specialists(problem: Problem) -> list[type[ProblemSolver]]:
 def _fallbacks(first: type[ProblemSolver], problem: Problem) -> list[type[ProblemSolver]]:
     """For a problem that its first solver gives up, as when an active set grows dense."""
     kinds: list[type[ProblemSolver]] = [GradientSolver]
-    if first is QuadraticSolver and has_cheap_dense_steps(problem):
-        kinds.insert(0, PiecewiseSolver)
-    return [kind for kind in kinds if kind is not first and kind.why_not(problem) is None]
+    is_vector = isinstance(problem.domain, SimplexDomain)
+    if is_vector and isinstance(problem.loss, Quadratic) and has_cheap_dense_steps(problem):
+        kinds = [PiecewiseSolver, DenseQuadraticSolver, GradientSolver]
+    later = kinds[kinds.index(first) + 1 :] if first in kinds else kinds
+    return [kind for kind in later if kind.why_not(problem) is None]
 
 
 class NativeSolver:

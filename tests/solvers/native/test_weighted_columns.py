@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from references import assert_on_simplex, clarabel
 
 import cvxsimplex as cs
+from cvxsimplex.core.errors import Declined
+from cvxsimplex.solvers.convex.piecewise import PiecewiseSolver
 
 
 def mixtures(seed, n=15, p=6, k=9):
@@ -136,3 +138,14 @@ def test_a_shared_offset_stays_in_the_duals_of_the_sums(cap):
     gradient = 2 * (X + 1000).T @ (X @ W.value - 2 * Y)
     is_inside = (W.value > 0) & (W.value < cap)
     np.testing.assert_allclose((gradient + sums.dual_value)[is_inside], 0, atol=1e-6)
+
+
+def test_the_active_set_finishes_what_the_interior_point_gives_up(monkeypatch):
+    def give_up(*args):
+        raise Declined("it gave up")
+
+    X, Y, _ = mixtures(8, n=20, p=600, k=1)
+    expected = cs.simplex_lstsq(X, Y[:, 0] + 1, max_weight=1 / 200)
+    monkeypatch.setattr(PiecewiseSolver, "minimize", give_up)
+    found = cs.simplex_lstsq(X, Y[:, 0] + 1, max_weight=1 / 200)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
