@@ -48,9 +48,9 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
             fit that they find within the limit, and select no further.
         sigma: The noise's standard deviation; estimated if None.
         fit_intercept: Whether to add a free intercept.
-        loss: For a y with outliers, ``"absolute_error"``, Σ|r|, or ``"huber"``, which is r² up to
-            |r| = 1.345σ and linear beyond. σ is then 1.4826 times the median |r| of the least
-            absolute deviations. The support is chosen under squares, with the robust fit's
+        loss: For a y with outliers, ``"absolute_error"``, ‖r‖₁, or ``"huber"``, which is r² within
+            ±1.345σ and linear beyond. σ is then 1.4826 times the median absolute residual of the
+            least absolute deviations. The support is chosen under squares, with the robust fit's
             residuals clipped at 2.5σ, and the refit minimises the loss itself.
         lam: The method's parameter (λ, the threshold τ, or the size), as one value or several to
             choose from. By default a grid comes from the data.
