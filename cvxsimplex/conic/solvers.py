@@ -30,13 +30,6 @@ def choose_solver(name: SolverChoice | None, statement: Statement) -> SolverChoi
     return _checked_name(name, statement)
 
 
-def first_solver(name: SolverChoice | None, statement: Statement) -> SolverChoice:
-    """The fastest. HiGHS may omit a certificate of infeasibility, so it is not the last asked."""
-    if name is None and _is_large_linear_programme(statement):
-        return "HIGHS"
-    return choose_solver(name, statement)
-
-
 def name_of(solver: SolverChoice) -> str:
     return solver if isinstance(solver, str) else solver.name()
 
@@ -59,7 +52,7 @@ def _default_solver(statement: Statement) -> str:
     return "SCS" if side > _MAX_INTERIOR_POINT_SIDE else "CLARABEL"
 
 
-def _is_large_linear_programme(statement: Statement) -> bool:
+def is_large_linear_programme(statement: Statement) -> bool:
     """The dense ones are native, and on the others the simplex method tends to win."""
     if statement.space.size < _LEAST_SIMPLEX_SIZE or statement.size_limits:
         return False

@@ -65,6 +65,14 @@ def unit_vector(dim: int, place: int) -> Array:
     return vector
 
 
+def is_diagonal(matrix: Matrix) -> bool:
+    if not isinstance(matrix, np.ndarray):
+        return bool(matrix.count_nonzero() == np.count_nonzero(matrix.diagonal()))
+    if matrix[0, 1:].any():  # which spares a covariance the whole pass
+        return False
+    return bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))
+
+
 def is_large_and_sparse(n_entries: float, n_nonzeros: float) -> bool:
     """Whether matrices with so many are better left to a sparse solver than to a dense one."""
     return n_entries > _LARGE and n_nonzeros < _VERY_SPARSE * n_entries

@@ -46,9 +46,6 @@ class LinearConstraints:
         """For each row."""
         return self.row_lower == self.row_upper
 
-    def with_upper(self, upper: Array) -> "LinearConstraints":
-        return replace(self, upper=upper)
-
     def with_rows(self, rows: Array, lower: Array, upper: Array) -> "LinearConstraints":
         trades = self.trades
         if trades is not None:

@@ -23,7 +23,7 @@ from cvxsimplex.core.penalties import (
 Part: TypeAlias = Loss | Domain | Penalty | Constraint
 Kind = TypeVar("Kind")
 
-_SAME_HOLDINGS = 1e-15  # their relative difference
+SAME_HOLDINGS = 1e-15  # relative: holdings this close differ only by rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class Problem:
             no_rows = np.zeros(self.linear_constraints.rows.shape)
             return Trading(cost.holdings, cost.rates, no_rows)
         in_both = (cost.rates > 0) & trades.rows.any(axis=0)
-        if not np.allclose(cost.holdings[in_both], trades.holdings[in_both], _SAME_HOLDINGS, 0.0):
+        if not np.allclose(cost.holdings[in_both], trades.holdings[in_both], SAME_HOLDINGS, 0.0):
             raise Declined("absolute values are taken about different holdings")
         holdings = np.where(cost.rates > 0, cost.holdings, trades.holdings)
         return Trading(holdings, cost.rates, trades.rows)

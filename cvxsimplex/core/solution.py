@@ -16,7 +16,7 @@ Factors: TypeAlias = tuple[Array, Array]  # U and V, for the matrix U Vᵀ
 
 @dataclass(frozen=True)
 class Multipliers:
-    """The Lagrange multipliers of a `Problem`. Away from kinks they satisfy
+    """The Lagrange multipliers of a `Problem`. Away from kinks they make this zero:
 
         ∇objective + total · 1 + Aᵀ rows + ∇²risk · ball + Σ limits · ∇loss − reduced_gradient = 0
 

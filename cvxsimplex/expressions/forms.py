@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Indices, Matrix, dense
+from cvxsimplex.core.arrays import Array, Indices, Matrix, dense, is_diagonal
 from cvxsimplex.core.definiteness import convexity_shortfall
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.quadratic import Form, Term
@@ -14,7 +14,6 @@ from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.least_squares import as_least_squares
-from cvxsimplex.expressions.matrices import count_nonzero
 from cvxsimplex.expressions.terms import QuadraticForm
 from cvxsimplex.expressions.weights import Weights
 
@@ -46,7 +45,7 @@ def read_form(form: QuadraticForm, space: Coordinates, is_matrix: bool) -> Conve
     if (
         entries is not None
         and np.unique(entries[0]).size == len(entries[0])
-        and not _is_diagonal(matrix)
+        and not is_diagonal(matrix)
     ):
         return _in_some_entries(dense(matrix), *entries, argument.offset, space.size)
     return _as_squares(matrix, argument, space, is_matrix)
@@ -62,10 +61,6 @@ def _in_some_entries(
     return ConvexifiedForm(
         1.0, Form(padded, np.bincount(places, 2 * slopes * Qb, size), offset @ Qb)
     )
-
-
-def _is_diagonal(matrix: Matrix) -> bool:
-    return bool(count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))
 
 
 def _as_form(matrix: Matrix, argument: Affine, shortfall: float) -> ConvexifiedForm:
@@ -87,7 +82,7 @@ def _as_squares(
     matrix: Matrix, argument: Affine, space: Coordinates, is_matrix: bool
 ) -> ConvexifiedForm:
     """By uᵀ Q u = ‖R u‖², for a semidefinite Q = RᵀR."""
-    if _is_diagonal(matrix):
+    if is_diagonal(matrix):
         row_weights = np.maximum(matrix.diagonal(), 0.0)
         return ConvexifiedForm(*as_least_squares(argument, row_weights, space, is_matrix))
     eigenvalues, eigenvectors = np.linalg.eigh(dense(matrix))

@@ -8,6 +8,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients, Indices, dense
 from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.problem import SAME_HOLDINGS
 from cvxsimplex.expressions.affine import read_affine
 from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.entrywise import entrywise
@@ -15,7 +16,6 @@ from cvxsimplex.expressions.linear import constant, is_linear, selection, throug
 from cvxsimplex.expressions.weights import Weights
 
 _MAX_KINK_ENTRIES = 1e7  # in each of a kink's dense matrices
-_SAME_HOLDINGS = 1e-15  # relative: holdings this close differ only by rounding
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def common_holdings(of_kinks: list[Array]) -> Array | None:
         return None
     least = np.fmin.reduce(of_kinks)
     most = np.fmax.reduce(of_kinks)
-    if (most - least > _SAME_HOLDINGS * np.abs(most)).any():
+    if (most - least > SAME_HOLDINGS * np.abs(most)).any():
         raise Declined("absolute values are taken about different holdings")
     return most
 

@@ -12,7 +12,6 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients
-from cvxsimplex.core.curves import Curve
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.loss_sum import LossSum
 from cvxsimplex.core.losses import Loss
@@ -28,7 +27,6 @@ from cvxsimplex.core.penalties import (
 )
 from cvxsimplex.core.piecewise import PiecewiseTerm
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.affine import Affine
 from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.curves import curve_of
 from cvxsimplex.expressions.describe import describe
@@ -177,10 +175,12 @@ def _kink(term: Summand, objective: Objective) -> bool:
 
 def _concave_curve(term: Summand, objective: Objective) -> bool:
     """A concave curve of single entries, which is finite wherever they are nonnegative."""
-    found = _curve_of_affine(term, objective.reader)
-    if found is None or not is_convex_term(term.atom, -term.weights):
+    atom = term.atom
+    curve = curve_of(atom)
+    if curve is None or not (is_linear(atom.args[0]) and is_convex_term(atom, -term.weights)):
         return False
-    curve, argument = found
+    reader = objective.reader
+    argument = reader.remembered(atom, "argument", lambda: reader.affine(atom.args[0]))
     if (entries := entrywise(argument)) is None:
         return False
     places, slopes = entries
@@ -228,13 +228,6 @@ def _piecewise(term: Summand, objective: Objective) -> bool:
     objective.pieces += pieces.terms
     objective.quadratic.add_affine(pieces.linear, pieces.constant)
     return True
-
-
-def _curve_of_affine(term: Summand, reader: QuadraticReader) -> tuple[Curve, Affine] | None:
-    atom = term.atom
-    if (curve := curve_of(atom)) is None or not is_linear(atom.args[0]):
-        return None
-    return curve, reader.remembered(atom, "argument", lambda: reader.affine(atom.args[0]))
 
 
 Rule: TypeAlias = Callable[[Summand, Objective], bool]

@@ -16,7 +16,7 @@ from cvxsimplex.conic.polish import into_domains
 from cvxsimplex.conic.program import Program
 from cvxsimplex.conic.rescaling import solve_accurately
 from cvxsimplex.conic.size_limits import solve_within_size
-from cvxsimplex.conic.solvers import choose_solver, first_solver, name_of
+from cvxsimplex.conic.solvers import choose_solver, is_large_linear_programme, name_of
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.options import Options
@@ -36,8 +36,11 @@ class ConicRoute(Route):
 
     def __init__(self, statement: Statement, options: Options, reason: str = "") -> None:
         """Without a `reason` the problem is one of our making, and gets no warnings."""
-        self.solver = first_solver(options.solver, statement)
-        self._is_only_fastest = self.solver != choose_solver(options.solver, statement)
+        solver = choose_solver(options.solver, statement)
+        may_switch = options.solver is None and solver != "HIGHS"
+        # HiGHS is then the faster, but may omit the certificate of an infeasible model.
+        self._has_switched_to_highs = may_switch and is_large_linear_programme(statement)
+        self.solver = "HIGHS" if self._has_switched_to_highs else solver
         self._statement = statement
         self._options = options
         self._should_warn = bool(reason)
@@ -58,7 +61,7 @@ class ConicRoute(Route):
         try:
             solution = self._solve(self._statement, start)
         except NoSolution as failure:
-            if self._is_only_fastest and failure.status == Status.INFEASIBLE:
+            if self._has_switched_to_highs and failure.status == Status.INFEASIBLE:
                 failure.is_proved = False  # so that the next route gives a certificate
             if failure.status in (Status.INFEASIBLE, Status.NOT_FOUND):
                 for convex_set, _ in self._statement.sets:

@@ -20,6 +20,7 @@ from cvxsimplex.core.arrays import (
     Matrix,
     dense,
     entries_at,
+    is_diagonal,
     is_large_and_sparse,
 )
 from cvxsimplex.core.domains import SimplexDomain
@@ -54,7 +55,7 @@ def why_too_large(problem: Problem) -> str | None:
     """The reason to leave a problem to a sparse solver, if there is one."""
     blocks, quadratic = _loss_rows(problem)
     matrices = [block.matrix for block in blocks]
-    matrices += [term.matrix for _, term in _forms(quadratic) if not _is_diagonal(term.matrix)]
+    matrices += [term.matrix for _, term in _forms(quadratic) if not is_diagonal(term.matrix)]
     rows = problem.linear_constraints.rows
     n_entries = sum(matrix.shape[0] for matrix in [*matrices, rows]) * problem.domain.dim
     n_stored = sum(matrix.size for matrix in matrices) + int(np.count_nonzero(rows))
@@ -81,7 +82,7 @@ def has_cheap_dense_steps(problem: Problem) -> bool:
     quadratic = smooth_part(problem.loss)
     n_rows = len(problem.linear_constraints.rows)
     n_rows += sum(term.target.size for _, term in quadratic.terms if isinstance(term, LeastSquares))
-    return n_rows <= _FEW_ROWS * dim and all(_is_diagonal(f.matrix) for _, f in _forms(quadratic))
+    return n_rows <= _FEW_ROWS * dim and all(is_diagonal(f.matrix) for _, f in _forms(quadratic))
 
 
 class SaddleForm:
@@ -244,21 +245,12 @@ def _rows_of(term: PiecewiseTerm) -> _Rows:
     )
 
 
-def _is_diagonal(matrix: Matrix) -> bool:
-    if isinstance(matrix, np.ndarray) and matrix[0, 1:].any():
-        return False
-    n_nonzeros = (
-        np.count_nonzero(matrix) if isinstance(matrix, np.ndarray) else matrix.count_nonzero()
-    )
-    return bool(n_nonzeros == np.count_nonzero(matrix.diagonal()))
-
-
 def _derivatives(quadratic: Quadratic, x: Array) -> tuple[Array | None, Array, Array]:
     """The Hessian as H + diag d, with H None if it is diagonal; and the gradient at x."""
     H = None
     diagonal = np.full(x.size, 2.0) * quadratic.ridge
     for weight, term in _forms(quadratic):
-        if _is_diagonal(term.matrix):
+        if is_diagonal(term.matrix):
             diagonal += 2 * weight * term.matrix.diagonal()
         else:
             H = 2 * weight * dense(term.matrix) + (0.0 if H is None else H)

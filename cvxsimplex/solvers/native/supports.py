@@ -165,8 +165,7 @@ class NativeSupports(SupportProblem):
             return None
         rows = 1.0 * np.unique(np.vstack(explains), axis=0)
         polyhedron = self.polyhedron().with_floors(rows, _LEAST_COVER * self.entries.total)
-        least = np.maximum(self.entries.lower, self.limit.min_weight)
-        most = np.minimum(self.entries.upper, self.entries.total)
+        least, most = self.entries.range_in_use(self.limit.min_weight)
         find = partial(feasible_support, polyhedron, least, most, self.limit.size, self.options)
         support = _unless_infeasible(find)  # which proves nothing, as less weight may do
         return None if support is None else 1.0 * support

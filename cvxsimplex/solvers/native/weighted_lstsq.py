@@ -1,6 +1,6 @@
 """`lstsq` with weights on the residuals, or with caps on the solution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -60,7 +60,7 @@ class WeightedLstsq:
         if self.penalty:
             problem = problem.plus(NegativeSquares(self.penalty))
         if self.caps.min() < np.inf:
-            problem = problem.plus(LinearConstraints.none(dim).with_upper(self.caps))
+            problem = problem.plus(replace(LinearConstraints.none(dim), upper=self.caps))
         if self.max_size is not None:
             problem = problem.plus(MaxSize(self.max_size))
         try:

@@ -31,6 +31,10 @@ class CountedEntries:
     def is_required(self) -> Mask:
         return self.lower > 0
 
+    def range_in_use(self, min_weight: float) -> tuple[Array, Array]:
+        """The least and the most that each entry can be, if it is in the support."""
+        return np.maximum(self.lower, min_weight or -np.inf), np.minimum(self.upper, self.total)
+
     def tightened(self, limit: MaxSize) -> MaxSize:
         """The limit, at the most nonzeros that a feasible point can have.
 

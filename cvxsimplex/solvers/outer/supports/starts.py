@@ -70,9 +70,7 @@ def by_concave_penalty(problem: SupportProblem) -> Array:
 
 def by_integer_programme(problem: SupportProblem) -> Array:
     """Ones on a feasible support; all zero where none is found. It raises if there is none."""
-    entries = problem.entries
-    least = np.maximum(entries.lower, problem.limit.min_weight or -np.inf)
-    most = np.minimum(entries.upper, entries.total)
+    least, most = problem.entries.range_in_use(problem.limit.min_weight)
     is_bounded = np.isfinite(least).all() and np.isfinite(most).all()
     if not is_bounded or (polyhedron := problem.polyhedron()) is None:
         return np.zeros(least.size)
