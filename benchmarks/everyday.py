@@ -106,6 +106,15 @@ def losses(rng):
     y += 0.03 * rng.standard_t(2, 400)
     signs = np.sign(y)
 
+    logits = rng.standard_normal((3, 300, 200))
+    outcomes = np.eye(3)[
+        :, (logits[:, :, :5].sum(axis=2) + rng.gumbel(size=(3, 300))).argmax(axis=0)
+    ]
+
+    def three_classes(w):
+        mixed = cp.vstack([of_class @ w for of_class in logits])
+        return cp.sum(cp.log_sum_exp(mixed, axis=0)) - cp.sum(cp.multiply(outcomes, mixed))
+
     def pinball(w):
         residual = y - X @ w - cp.Variable()
         return cp.sum(cp.maximum(0.8 * residual, -0.2 * residual))
@@ -127,6 +136,7 @@ def losses(rng):
         ("Worst week, 290×457", 457, on_simplex(lambda w: cp.max(-other @ w))),
         ("Semivariance, 290×457", 457, on_simplex(lambda w: cp.sum_squares(cp.neg(other @ w)))),
         ("Largest drawdown, 290×457", 457, max_drawdown(other)),
+        ("Three classes, 300×200", 200, on_simplex(three_classes)),
         (
             "Absolute loss, 400×600",
             600,
@@ -251,7 +261,7 @@ def backtests(rng):
         def resolve(problem=problem, data=data, **options):
             return np.array([problem.solve(**options) for data.value in windows], dtype=float)
 
-        seconds, values = timed(partial(resolve, method="cccp"))
+        seconds, values = timed(partial(resolve, method="cccp", warm_start=True))
         best = fastest_peer(resolve, suitable(problem)[: 2 if problem.is_lp() else 3], values)
         yield Row(f"A backtest of 10 windows, {name}, 156×476", seconds, *best, 20)
 

@@ -69,8 +69,13 @@ def by_nlp(X, y, lam, solver):
 
 @benchmark
 def path(rng):
-    X, y, _ = regression(rng, 300, 500)
-    values = np.geomspace(0.01, np.linalg.norm(X, 2) ** 2 / 300, 100)
+    for shape in [(300, 500), (160, 420)]:
+        yield path_against_loops(*regression(rng, *shape)[:2])
+
+
+def path_against_loops(X, y):
+    n, p = X.shape
+    values = np.geomspace(0.01, np.linalg.norm(X, 2) ** 2 / n, 100)
 
     def ours():
         lam = cp.Parameter(nonneg=True)
@@ -83,7 +88,7 @@ def path(rng):
         return np.median(theirs - found.objectives) < 1e-5
 
     loops = {f"CCCP loop, {s}": partial(cccp_loop, X, y, values, s) for s in SETTINGS}
-    yield Row("path, 100 values, 300×500", seconds, *fastest(loops, is_accurate), 1000)
+    return Row(f"path, 100 values, {n}×{p}", seconds, *fastest(loops, is_accurate), 1000)
 
 
 @benchmark

@@ -60,6 +60,30 @@ def frontier(rng):
 
 
 @benchmark
+def critical_line(rng):
+    from cvxcla import CLA
+
+    R = 100 * np.diff(np.log(load("indtrack6")["prices"]), axis=0)[:, rng.permutation(457)[:450]]
+    mean, cov = R.mean(axis=0), 0.9 * np.cov(R.T) + 0.1 * np.diag(R.var(axis=0))
+    box = {"lower_bounds": np.zeros(450), "upper_bounds": np.ones(450)}
+    budget = {"a": np.ones((1, 450)), "b": np.ones(1)}
+    theirs, line = timed(lambda: CLA(mean=mean, covariance=cov, **box, **budget))
+    corners = np.array([point.weights for point in line.turning_points])[::-1]
+    targets = np.linspace(*(corners @ mean)[[0, -1]], 100)
+
+    def ours():
+        w, target = cp.Variable(450), cp.Parameter()
+        risk = cp.quad_form(w, cov, assume_PSD=True)
+        problem = cp.Problem(cp.Minimize(risk), [cs.Simplex(w), mean @ w == target])
+        return cs.path(problem, target, targets)
+
+    seconds, path = timed(ours)
+    between = np.array([np.interp(targets, corners @ mean, column) for column in corners.T]).T
+    assert np.allclose(path.solutions, between, atol=1e-6)
+    yield Row("Frontier, 100 points, 450×450 covariance", seconds, "cvxcla", theirs, 2)
+
+
+@benchmark
 def published_portfolios(rng):
     own, w, target = dict(load("sp500_476")), cp.Variable(476), cp.Parameter()
     for k in (5, 10):

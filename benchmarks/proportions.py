@@ -54,6 +54,21 @@ def unmixing(rng):
 
 
 @benchmark
+def digits(rng):
+    import spams
+    from sklearn.datasets import load_digits
+
+    images = rng.permutation(load_digits().data / 16).T
+    Y = np.asfortranarray(images[:, 300:])
+    for n_atoms in (8, 300):
+        X = np.asfortranarray(images[:, :n_atoms])
+        ours, W = timed(partial(cs.simplex_lstsq, X, Y))
+        theirs, Z = timed(partial(spams.decompSimplex, Y, X, computeXtX=True, numThreads=1))
+        assert np.sum((X @ W - Y) ** 2) <= np.sum((X @ Z - Y) ** 2) * (1 + 1e-9)
+        yield Row(f"1497 digits, {n_atoms} atoms", ours, "SPAMS", theirs, 2)
+
+
+@benchmark
 def many_pixels(rng):
     own, measures = load("jasper_ridge"), []
     X, Y = own["endmembers"] * own["scale"], np.asfortranarray(np.tile(own["counts"], 100))

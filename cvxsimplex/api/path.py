@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxsimplex.api.grids.limits import is_limit, limit_values
 from cvxsimplex.api.grids.weights import is_weight, weight_scale
-from cvxsimplex.api.parameters import depends_on, set_value
+from cvxsimplex.api.parameters import set_value
 from cvxsimplex.api.source import with_source
 from cvxsimplex.api.types import Keywords
 from cvxsimplex.core.arrays import Array
@@ -17,6 +17,7 @@ from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
+from cvxsimplex.expressions.trees import depends_on
 from cvxsimplex.inputs.arrays import as_array
 from cvxsimplex.inputs.options import read_options
 from cvxsimplex.inputs.types import Data
@@ -77,7 +78,7 @@ class _PathSolver:
         self.points: dict[float, Array] = {}
         self._parameter = parameter
         self._options = options
-        self._router = Router(statement, options, parameter)
+        self._router = Router(statement, options, (parameter,))
         self._has_begun = False
 
     def trace(self, grid: Array | None, variable: cp.Variable) -> Path:

@@ -5,6 +5,7 @@ import time
 import cvxpy as cp
 import numpy as np
 
+from cvxsimplex.api import resolving
 from cvxsimplex.api.types import Keywords, SolverObject
 from cvxsimplex.check.verdict import Verdict
 from cvxsimplex.conic.solvers import name_of
@@ -18,7 +19,6 @@ from cvxsimplex.model import writeback
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.results.result import Result
 from cvxsimplex.routes.base import Route
-from cvxsimplex.routes.router import Router
 
 _CONSTANT_ROUNDING = 2  # units in the last place of the objective's constant
 _NEGLIGIBLE_RISE = 1e-8  # of the objective's scale: the accuracy of a convex step
@@ -101,7 +101,8 @@ def _require_dpp(problem: cp.Problem, is_ignored: bool) -> None:
 
 
 def _solve_and_write_back(statement: Statement, options: Options, began: float) -> Result:
-    router = Router(statement, options)
+    router = resolving.router_for(statement, options)
+    statement = router.check.statement
     start = writeback.starting_point(statement, options.warm_start)
     point: Array | None = None
     try:
@@ -121,6 +122,7 @@ def _solve_and_write_back(statement: Statement, options: Options, began: float) 
         "solver_specific_stats": {"solver": name_of(router.route.solver), "route": result.route},
     }
     writeback.write(statement, result.status, value, point, duals, stats)
+    resolving.keep(router, statement.problem)
     return result
 
 

@@ -13,6 +13,8 @@ def psd_sides(roots: list[cp.Expression | cp.Constraint]) -> list[int]:
     """The sides of the real cones. A complex argument doubles the side."""
     sides = []
     for node in nodes(roots):
+        if isinstance(node, cp.MatrixFrac) and not node.args[1].is_constant():
+            sides.append(node.args[1].shape[0] + node.args[0].size // node.args[1].shape[0])
         if not isinstance(node, _SIDE_N + _SIDE_M_PLUS_N):
             continue
         matrix = node.args[0]

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import cvxpy as cp
 
-from cvxsimplex.conic.psd_cones import largest_psd_side
+from cvxsimplex.conic.psd_cones import psd_sides
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.rows import oriented
@@ -14,6 +14,8 @@ from cvxsimplex.model.statement import Statement
 SolverChoice: TypeAlias = str | cx.Solver  # a name, or one of CVXPY's solver objects
 
 _MAX_INTERIOR_POINT_SIDE = 64  # Clarabel's memory grows with the fourth power of a PSD cone's side
+_MAX_CONE_ENTRIES = 10_000  # in all: cones that share a variable fill in its factor
+_SMALL_SIDE = 12  # of a cone that does not count toward that
 _LEAST_SIMPLEX_SIZE = 200  # variables, under which CVXPY's own work outweighs any solver's
 
 
@@ -48,8 +50,10 @@ def _default_solver(statement: Statement) -> str:
     if _has_finite_set(statement) or statement.problem.is_mixed_integer():
         is_curved = not is_piecewise_linear(statement)
         return "SCIP" if is_curved and "SCIP" in cx.INSTALLED_SOLVERS else "HIGHS"
-    side = largest_psd_side([statement.objective, *statement.constraints])
-    return "SCS" if side > _MAX_INTERIOR_POINT_SIDE else "CLARABEL"
+    sides = psd_sides([statement.objective, *statement.constraints])
+    in_dense_blocks = sum(side**2 for side in sides if side > _SMALL_SIDE)
+    is_large = max(sides, default=0) > _MAX_INTERIOR_POINT_SIDE
+    return "SCS" if is_large or in_dense_blocks > _MAX_CONE_ENTRIES else "CLARABEL"
 
 
 def is_large_linear_programme(statement: Statement) -> bool:

@@ -58,6 +58,16 @@ class LinearConstraints:
             trades=trades,
         )
 
+    def only_rows(self, is_kept: Mask) -> "LinearConstraints":
+        trades = self.trades
+        return replace(
+            self,
+            rows=self.rows[is_kept],
+            row_lower=self.row_lower[is_kept],
+            row_upper=self.row_upper[is_kept],
+            trades=None if trades is None else replace(trades, rows=trades.rows[is_kept]),
+        )
+
     def restrict(self, support: Indices, min_weight: float = 0.0) -> "LinearConstraints":
         """The constraints on the entries in `support`, when all the others are zero."""
         trades = self.trades
@@ -68,7 +78,7 @@ class LinearConstraints:
             sold_off = trades.rows @ outside
             trades = Trades(trades.holdings[support], trades.rows[:, support])
         return LinearConstraints(
-            np.maximum(self.lower[support], min_weight),
+            np.maximum(self.lower[support], min_weight or -np.inf),
             self.upper[support],
             self.rows[:, support],
             self.row_lower - sold_off,

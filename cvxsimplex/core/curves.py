@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr, expit, logsumexp, softmax
 
-from cvxsimplex.core.arrays import Array, Coefficients
+from cvxsimplex.core.arrays import Array, Coefficients, Indices, dense
+from cvxsimplex.core.operators import Design
 
 _EXPONENTS_OF_ANY_NUMBER = (0, 1, 2, 4, 8, 16)
 
@@ -40,6 +41,10 @@ class Link(Curve):
 
     @abstractmethod
     def second_derivative(self, u: Array) -> Array: ...
+
+    def hessian_root(self, design: Design, weights: Array, u: Array) -> Design:
+        """A B for which BᵀB is the Hessian in x of Σ weights · φ(u), where u moves as design(x)."""
+        return design.with_rows_scaled(np.sqrt(weights * self.second_derivative(u)))
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,40 @@ class Exponential(Link):
 
     def second_derivative(self, u: Array) -> Array:
         return self.value(u)
+
+
+@dataclass(frozen=True, eq=False)
+class LogSumExp(Link):
+    """log Σ eᵘ over each row of `groups`, which holds places in u. The entries share it equally.
+
+    The entries of a group must have one weight. With p the softmax, the Hessian is diag p − ppᵀ.
+    """
+
+    groups: Indices
+
+    def value(self, u: Array) -> Array:
+        shares = logsumexp(u[self.groups], axis=1, keepdims=True) / self.groups.shape[1]
+        return self._by_entry(shares)
+
+    def derivative(self, u: Array) -> Array:
+        return self._by_entry(softmax(u[self.groups], axis=1))
+
+    def second_derivative(self, u: Array) -> Array:
+        p = self.derivative(u)
+        return p * (1 - p)
+
+    def hessian_root(self, design: Design, weights: Array, u: Array) -> Design:
+        """Each row less its group's mean under p, times √(weight · p)."""
+        p = self.derivative(u)[self.groups]
+        rows = dense(design.matrix)[self.groups]
+        rows -= p[:, None, :] @ rows
+        rows *= np.sqrt(weights[self.groups] * p)[:, :, None]
+        return Design(rows.reshape(u.size, -1))
+
+    def _by_entry(self, of_groups: Array) -> Array:
+        values = np.empty(self.groups.size)
+        values[self.groups] = of_groups
+        return values
 
 
 class Entropy(Curve):

@@ -78,8 +78,7 @@ class Composite:
     def quadratic_model(self, x: Array) -> Quadratic:
         """½ ‖√C A (z − x)‖² + gᵀA z + rest(z), with g and C the derivatives in u = Ax + offset."""
         u = self._argument(x)
-        curvatures = self.weights * self.link.second_derivative(u)
-        scaled = self.design.with_rows_scaled(np.sqrt(curvatures))
+        scaled = self.link.hessian_root(self.design, self.weights, u)
         terms = (*self.rest.terms, (0.5, LeastSquares(scaled, scaled.forward(x))))
         gradient = self.operator.adjoint(self.weights * self.link.derivative(u))
         return replace(self.rest.plus_linear(gradient), terms=terms)

@@ -79,6 +79,16 @@ class Problem:
         """Whether the two have equal domains, and the very same constraints."""
         return self.domain == other.domain and self.constraints == other.constraints
 
+    def has_rows_of(self, other: "Problem") -> bool:
+        """Whether the sets are polytopes that differ at most in the limits of their rows."""
+        ours = self.linear_constraints
+        theirs = other.linear_constraints
+        if self.constraints != (ours,) or other.constraints != (theirs,):
+            return False
+        pairs = zip((ours.rows, *ours.bounds), (theirs.rows, *theirs.bounds))
+        are_equal = self.domain == other.domain and all(np.array_equal(*pair) for pair in pairs)
+        return are_equal and ours.trades is None and theirs.trades is None
+
     @cached_property
     def linear_constraints(self) -> LinearConstraints:
         return self.find(LinearConstraints) or LinearConstraints.none(self.domain.dim)

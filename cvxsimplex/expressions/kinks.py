@@ -43,11 +43,16 @@ def common_holdings(of_kinks: list[Array]) -> Array | None:
     """The holdings that all the kinks refer to; None if there is no kink."""
     if not of_kinks or np.isnan(of_kinks).all():
         return None
+    if not are_common(of_kinks):
+        raise Declined("absolute values are taken about different holdings")
+    return np.fmax.reduce(of_kinks)
+
+
+def are_common(of_kinks: list[Array]) -> bool:
+    """Whether no entry has two different holdings."""
     least = np.fmin.reduce(of_kinks)
     most = np.fmax.reduce(of_kinks)
-    if (most - least > SAME_HOLDINGS * np.abs(most)).any():
-        raise Declined("absolute values are taken about different holdings")
-    return most
+    return not (most - least > SAME_HOLDINGS * np.abs(most)).any()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The linear constraints of a problem as bounds and rows, and the way back to their duals."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import cvxpy as cp
@@ -46,6 +47,21 @@ class LinearSystem:
         self.matrix = stack(matrices)
         self.offset = self.gather(lambda block: block.affine.offset)
         self.is_equality = self._rows_where(lambda block: block.is_equality)
+
+    def with_blocks(self, blocks: list[Block]) -> "LinearSystem | None":
+        """The system of blocks that differ only in the finite limits of general rows, or None."""
+        if len(blocks) != len(self.blocks):
+            return None
+        changed = {id(old): new for old, new in zip(self.blocks, blocks) if new is not old}
+        if any(id(block) in changed for block, _ in self._bounds):
+            return None
+        if not all(old.has_rows_of(changed[id(old)]) for old in self.blocks if id(old) in changed):
+            return None
+        system = copy.copy(self)
+        system.blocks = blocks
+        system._general_rows = [(changed.get(id(old), old), at) for old, at in self._general_rows]
+        system.offset = system.gather(lambda block: block.affine.offset)
+        return system
 
     def gather(self, per_block: Callable[[Block], Array], empty: ArrayLike = ()) -> Array:
         """Stack, for the general rows, the arrays that a function gives for whole blocks."""

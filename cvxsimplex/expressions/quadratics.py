@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import cvxpy as cp
 import numpy as np
@@ -31,7 +31,7 @@ from cvxsimplex.expressions.terms import (
     rearranged_variable,
     summands,
 )
-from cvxsimplex.expressions.trees import depends_on, nodes
+from cvxsimplex.expressions.trees import Parameters, depends_on, nodes
 from cvxsimplex.expressions.weights import Weights
 
 _Reading = TypeVar("_Reading")
@@ -67,17 +67,15 @@ class QuadraticSum:
 class QuadraticReader:
     """Reads the quadratic terms in real variables, or else in one that is Hermitian.
 
-    It remembers each reading that the Parameter `varying` cannot change.
+    It remembers each reading that the Parameters `varying` cannot change.
     """
 
-    def __init__(
-        self, space: Coordinates, is_matrix: bool, varying: cp.Parameter | None = None
-    ) -> None:
+    def __init__(self, space: Coordinates, is_matrix: bool, varying: Parameters = ()) -> None:
         self.variable: Any = space.variables[0] if len(space.variables) == 1 else None
         self.space = space
         self.is_matrix = is_matrix
         self._varying = varying
-        self._readings: dict[tuple[int, Hashable], Any] = {}
+        self._readings: dict[tuple[int, str], tuple[Hashable, object]] = {}
 
     def add(self, summand: Summand, parts: QuadraticSum) -> bool:
         """Add the term if it is linear or quadratic, and say whether it was."""
@@ -121,14 +119,15 @@ class QuadraticReader:
         return as_least_squares(affine, rows, self.space, self.is_matrix)
 
     def remembered(
-        self, atom: cp.Expression, key: Hashable, compute: Callable[[], _Reading]
+        self, atom: cp.Expression, name: str, compute: Callable[[], _Reading], inputs: Hashable = ()
     ) -> _Reading:
-        """`compute()`, once for each atom and key, unless the atom depends on `varying`."""
-        if (id(atom), key) not in self._readings:
-            if self._varying is not None and depends_on(atom, self._varying):
-                return compute()
-            self._readings[id(atom), key] = compute()
-        return self._readings[id(atom), key]
+        """`compute()`, unless the atom and its other `inputs` are as at the last such call."""
+        last_inputs, reading = self._readings.get((id(atom), name), (None, None))
+        if last_inputs != inputs:
+            reading = compute()
+            if not depends_on(atom, *self._varying):
+                self._readings[id(atom), name] = inputs, reading
+        return cast(_Reading, reading)
 
     def _functional(self, atom: cp.Expression, weights: Array) -> tuple[Coefficients, float]:
         if weights.size > 1 or atom.is_complex():
@@ -142,7 +141,7 @@ class QuadraticReader:
         sign = np.sign(summand.weights[0])
         magnitude = abs(summand.weights[0])
         form = self.remembered(
-            summand.atom, sign, lambda: read_form(summand, self.space, self.is_matrix)
+            summand.atom, "form", lambda: read_form(summand, self.space, self.is_matrix), sign
         )
         parts.terms.append((magnitude * form.weight, form.term))
         parts.squares = parts.squares - magnitude * form.concavity
@@ -157,7 +156,10 @@ class QuadraticReader:
         scale = weights[0] if weights.size == 1 else np.abs(weights).max()
         row_weights = weights / scale
         squares = self.remembered(
-            argument, row_weights.tobytes(), lambda: self._read_squares(argument, row_weights)
+            argument,
+            "squares",
+            lambda: self._read_squares(argument, row_weights),
+            row_weights.tobytes(),
         )
         if squares.terms and (scale < 0 or row_weights.min() < 0):
             raise Declined(f"the concave term {describe(summand.atom)} is not separable")

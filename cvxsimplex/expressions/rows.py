@@ -61,6 +61,17 @@ class Block:
     entries: Indices
     part: complex = 1.0
 
+    def has_rows_of(self, other: "Block") -> bool:
+        """Whether both are linear, with the same dense coefficients and finite limits."""
+        ours = self.affine.weights
+        theirs = other.affine.weights
+        if self.affine.rest or other.affine.rest or ours.scale != theirs.scale:
+            return False
+        if not (isinstance(ours.matrix, np.ndarray) and isinstance(theirs.matrix, np.ndarray)):
+            return False
+        is_finite = np.isfinite(self.affine.offset + other.affine.offset).all()
+        return bool(is_finite) and np.array_equal(ours.matrix, theirs.matrix)
+
 
 def read_blocks(source: int, constraint: cp.Constraint, space: Coordinates) -> list[Block]:
     """The rows of a constraint; none if it is a cone. Atoms that are not linear stay in `rest`."""

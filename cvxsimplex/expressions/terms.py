@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from cvxsimplex.core.arrays import Array, Matrix, hermitian_part
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.linear import Predicate, constant, expand, is_linear, through_sum
-from cvxsimplex.expressions.trees import by_class, depends_on, same_tree
+from cvxsimplex.expressions.trees import Parameters, by_class, depends_on, same_tree
 from cvxsimplex.expressions.weights import Weights
 
 _SURELY_SYMMETRIC = 1e-4  # a diagonal entry beside which CVXPY's tolerance, 1e-8, is negligible
@@ -57,9 +57,9 @@ def _summands(expr: cp.Expression, root_weights: Weights, stop: Predicate) -> li
 
 
 class SummandReader:
-    """`summands` for a path: a part without the Parameter `varying` is read only once."""
+    """`summands` again and again: a part without the Parameters `varying` is read only once."""
 
-    def __init__(self, expr: cp.Expression, sign: float, varying: cp.Parameter | None) -> None:
+    def __init__(self, expr: cp.Expression, sign: float, varying: Parameters) -> None:
         self._expr = expr
         self._sign = sign
         self._varying = varying
@@ -67,7 +67,7 @@ class SummandReader:
         self._fixed_terms_by_id: dict[int, list[Summand] | None] = {}
 
     def read(self) -> list[Summand]:
-        if self._varying is None:
+        if not self._varying:
             return summands(self._expr, self._sign)
         terms = []
         for part, weights in expand(self._expr, Weights(self._sign), self._stays_whole):
@@ -85,13 +85,13 @@ class SummandReader:
     def _fixed_terms(self, part: cp.Expression) -> list[Summand] | None:
         """None if the part changes along the path."""
         if id(part) not in self._fixed_terms_by_id:
-            changes = depends_on(part, self._varying)
+            changes = depends_on(part, *self._varying)
             self._fixed_terms_by_id[id(part)] = None if changes else summands(part)
         return self._fixed_terms_by_id[id(part)]
 
     def _stays_whole(self, part: cp.Expression) -> bool:
         if id(part) not in self._stays_whole_by_id:
-            changes = depends_on(part, self._varying)
+            changes = depends_on(part, *self._varying)
             self._stays_whole_by_id[id(part)] = not changes or is_linear(part)
         return self._stays_whole_by_id[id(part)]
 

@@ -12,6 +12,7 @@ from cvxsimplex.core.arrays import dense
 from cvxsimplex.expressions import internals as cx
 
 Node: TypeAlias = cp.Expression | cp.Constraint
+Parameters: TypeAlias = tuple[cp.Parameter, ...]
 Rule = TypeVar("Rule")
 
 # The atoms with f(a + b) = f(a) + f(b) in one argument, through which a constant is taken out.
@@ -44,8 +45,9 @@ def varying_arguments(expr: cp.Expression) -> list[cp.Expression]:
     return [arg for arg in expr.args if not arg.is_constant()]
 
 
-def depends_on(expr: cp.Expression, parameter: cp.Parameter) -> bool:
-    return any(other is parameter for other in expr.parameters())
+def depends_on(root: Node | cp.Problem, *parameters: cp.Parameter) -> bool:
+    """On any of them. `in` would compare with ==, which builds a constraint."""
+    return bool(parameters) and any(a is b for a in root.parameters() for b in parameters)
 
 
 def same_tree(a: cp.Expression, b: cp.Expression) -> bool:

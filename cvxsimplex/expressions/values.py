@@ -68,7 +68,10 @@ def _rule_for(class_name: str) -> _Rule:
 
 
 def _by_cvxpy(atom: cx.Atom, values: list[Value]) -> Value:
-    return atom.numeric(values)
+    try:
+        return atom.numeric(values)
+    except np.linalg.LinAlgError:  # as for `matrix_frac` at a singular matrix, outside its domain
+        return np.full(atom.shape, np.nan)
 
 
 def _if_dense(numpy_rule: Callable[..., Value]) -> _Rule:

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, cast
 
-import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients
-from cvxsimplex.core.constraints import Constraint, GradientBall, MaxSize
+from cvxsimplex.core.constraints import Constraint, GradientBall, LinearConstraints, MaxSize
 from cvxsimplex.core.domains import Domain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.operators import coordinates
@@ -20,6 +19,7 @@ from cvxsimplex.expressions.linear import constant
 from cvxsimplex.expressions.quadratics import QuadraticReader
 from cvxsimplex.expressions.rows import Block, read_blocks
 from cvxsimplex.expressions.terms import Summand, SummandReader
+from cvxsimplex.expressions.trees import Parameters, depends_on
 from cvxsimplex.inputs.numbers import as_number
 from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.language.size_sets import Cardinality, Rank
@@ -35,16 +35,23 @@ class FeasibleSet:
     constraints: tuple[Constraint, ...] = ()
     lower: Coefficients = 0.0  # of each coordinate, as far as the objective may rely on it
 
+    @property
+    def holdings(self) -> list[Array]:
+        """Those about which the constraints take absolute values, with NaN for none."""
+        linear = [part for part in self.constraints if isinstance(part, LinearConstraints)]
+        trades = [part.trades for part in linear if part.trades is not None]
+        return [np.where(part.rows.any(axis=0), part.holdings, np.nan) for part in trades]
+
 
 class Lowering(ABC):
     """Each method raises `Declined` at anything that it cannot read.
 
-    Between readings only the Parameter `varying` changes, so what does not hold it is read once.
+    Between readings only the Parameters `varying` change, so what holds none is read once.
     """
 
     is_matrix: ClassVar[bool]
 
-    def __init__(self, statement: Statement, varying: cp.Parameter | None) -> None:
+    def __init__(self, statement: Statement, varying: Parameters) -> None:
         self.statement = statement
         self._reader = QuadraticReader(statement.space, self.is_matrix, varying)
         self.variable = self._reader.variable  # None if there are several
@@ -85,7 +92,7 @@ class Lowering(ABC):
             convex = self._read_set()
             self._set = replace(convex, constraints=convex.constraints + self._size_limit())
         terms = self._terms.read()
-        objective = Objective.read(terms, self._reader, self._set.lower)
+        objective = Objective.read(terms, self._reader, self._set.lower, self._set.holdings)
         loss = objective.loss()
         problem = Problem(loss, self._set.domain, objective.all_penalties(), self._set.constraints)
         if is_first:
@@ -94,11 +101,9 @@ class Lowering(ABC):
 
     @cached_property
     def _varying_constraints(self) -> set[int]:
-        """The ids of those that hold the Parameter `varying`."""
-        if self._varying is None:
-            return set()
+        """The ids of those that hold one of the Parameters `varying`."""
         constraints = self.statement.constraints + self.statement.size_limits
-        return {c.id for c in constraints if any(p is self._varying for p in c.parameters())}
+        return {c.id for c in constraints if depends_on(c, *self._varying)}
 
     def _linear_blocks(self, source: int) -> list[Block]:
         """The rows of the statement's constraint at that place."""

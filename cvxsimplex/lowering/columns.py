@@ -1,6 +1,7 @@
 """Lowering a matrix whose columns, or rows, are each on a simplex and share one design."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import cvxpy as cp
@@ -62,8 +63,6 @@ class ManySimplices:
         has_other_rows = totals.size < system.offset.size
         if not totals.size or np.ptp(totals) or has_other_rows:
             raise Declined(reason)
-        if system.lower.any():
-            raise Declined(reason)
         places = np.unravel_index(simplices.places, shape)
         for axis in (0, 1):
             if totals.size != shape[1 - axis] or (simplices.sizes != shape[axis]).any():
@@ -78,12 +77,25 @@ class ManySimplices:
         return self.shape[self.axis]
 
     @property
-    def is_capped(self) -> bool:
-        return bool((self.system.upper < self.total).any())
+    def is_bounded(self) -> bool:
+        """Whether an entry has a floor above zero, or a cap under the total."""
+        return bool(self.system.lower.any() or (self.system.upper < self.total).any())
+
+    @cached_property
+    def floors(self) -> Array:
+        """Each simplex is floors + room · (a unit simplex)."""
+        floors = self.as_rows(self.system.lower)
+        if (floors != floors[0]).any() or floors[0].sum() >= self.total:
+            raise Declined("the simplices' floors differ, or leave no room")
+        return floors[0]
+
+    @property
+    def room(self) -> float:
+        return self.total - self.floors.sum()
 
     def unit_caps(self) -> Array:
         """Those of a unit simplex; infinite where they cannot bind."""
-        caps = self.as_rows(self.system.upper) / self.total
+        caps = (self.as_rows(self.system.upper) - self.floors) / self.room
         if (caps != caps[0]).any() or caps.min() < 0 or caps[0].sum() < 1:
             raise Declined("the simplices' caps differ, or leave no room")
         return np.where(caps[0] < 1, caps[0], np.inf)
@@ -98,8 +110,8 @@ class ManySimplices:
     def duals(self, constraints: list[cp.Constraint], multipliers: Multipliers) -> Duals:
         """From the multipliers for unit simplices."""
         coefficients = self.system.matrix.sum(axis=1) / self.dim
-        of_rows = np.asarray(multipliers.total)[self.slices] / coefficients / self.total
-        reduced = self.as_coordinates(multipliers.reduced_gradient) / self.total
+        of_rows = np.asarray(multipliers.total)[self.slices] / coefficients / self.room
+        reduced = self.as_coordinates(multipliers.reduced_gradient) / self.room
         return self.system.duals(constraints, reduced, of_rows)
 
     def size_limit(self, statement: Statement) -> MaxSize | None:

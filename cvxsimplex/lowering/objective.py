@@ -4,7 +4,7 @@ A rule adds its term to the `Objective` and returns True, or returns False to pa
 constraints were read first, so a rule may rely on lower bounds, or on a matrix being semidefinite.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -31,7 +31,7 @@ from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.curves import curve_of
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.entrywise import entrywise
-from cvxsimplex.expressions.kinks import Kink, read_kink
+from cvxsimplex.expressions.kinks import Kink, are_common, read_kink
 from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.quadratics import QuadraticReader, QuadraticSum
 from cvxsimplex.expressions.terms import Summand, reciprocal
@@ -47,11 +47,13 @@ class Objective:
     Attributes:
         lower: The lower bound of each coordinate.
         links: The smooth terms of the loss. Their linear parts are in `quadratic`.
+        holdings: Those of the kinks so far, the constraints' included.
         kinks: Absolute values of single entries. Their linear parts are in `quadratic`.
     """
 
     reader: QuadraticReader
     lower: Array
+    holdings: list[Array]
     quadratic: QuadraticSum = field(default_factory=QuadraticSum)
     links: list[SmoothTerm] = field(default_factory=list)
     pieces: list[PiecewiseTerm] = field(default_factory=list)
@@ -60,9 +62,13 @@ class Objective:
 
     @classmethod
     def read(
-        cls, terms: list[Summand], reader: QuadraticReader, lower: Coefficients = 0.0
+        cls,
+        terms: list[Summand],
+        reader: QuadraticReader,
+        lower: Coefficients = 0.0,
+        holdings: Sequence[Array] = (),
     ) -> "Objective":
-        objective = cls(reader, np.broadcast_to(lower, reader.space.size))
+        objective = cls(reader, np.broadcast_to(lower, reader.space.size), list(holdings))
         rules = MATRIX_RULES if reader.is_matrix else VECTOR_RULES
         for term in terms:
             if not term.weights.any() or reader.add(term, objective.quadratic):
@@ -160,13 +166,17 @@ def _inverse(term: Summand) -> tuple[float, cp.Expression] | None:
 def _kink(term: Summand, objective: Objective) -> bool:
     """abs, norm1, pos and neg of single entries."""
     reader = objective.reader
-    key = "kink", term.weights.tobytes(), objective.lower.tobytes()
+    inputs = term.weights.tobytes(), objective.lower.tobytes()
     weights = Weights(1.0, term.weights[None])
     kink = reader.remembered(
-        term.atom, key, lambda: read_kink(term.atom, weights, reader.space, objective.lower)
+        term.atom,
+        "kink",
+        lambda: read_kink(term.atom, weights, reader.space, objective.lower),
+        inputs,
     )
-    if kink is None:
-        return False
+    if kink is None or not are_common([kink.holdings, *objective.holdings]):
+        return False  # an entry's second kink is read as a piece
+    objective.holdings.append(kink.holdings)
     objective.quadratic.add_affine(kink.linear[0], kink.constant[0])
     if kink.cost.any():
         objective.kinks.append(kink)
@@ -221,8 +231,8 @@ def _piecewise(term: Summand, objective: Objective) -> bool:
     reader = objective.reader
     if not is_convex_term(term.atom, term.weights):
         return False
-    key = "pieces", term.weights.tobytes()
-    pieces = reader.remembered(term.atom, key, lambda: read_pieces(term, reader))
+    inputs = term.weights.tobytes()
+    pieces = reader.remembered(term.atom, "pieces", lambda: read_pieces(term, reader), inputs)
     if pieces is None:
         return False
     objective.pieces += pieces.terms

@@ -1,4 +1,4 @@
-"""Lowering smooth convex atoms of an affine argument: logarithms, logistic loss, divergences."""
+"""Lowering smooth convex atoms of an affine argument: logarithms, log losses, divergences."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from cvxsimplex.core.arrays import Array, Coefficients
-from cvxsimplex.core.curves import Link, Log
+from cvxsimplex.core.curves import Link, Log, LogSumExp
 from cvxsimplex.core.losses import Composite
 from cvxsimplex.core.operators import Design
 from cvxsimplex.expressions.affine import read_functional
@@ -17,6 +17,8 @@ from cvxsimplex.expressions.curves import curve_of
 from cvxsimplex.expressions.linear import constant, is_linear
 from cvxsimplex.expressions.quadratics import QuadraticReader
 from cvxsimplex.expressions.terms import Summand
+
+_MAX_SOFTMAX_ENTRIES = 3e7  # of the design, which its Hessian's root makes dense
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ def read_smooth(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:
         return None
     if isinstance(atom, cp.kl_div | cp.rel_entr):
         return _divergence(term, reader)
+    if isinstance(atom, cp.log_sum_exp):
+        return _log_sum_exp(term, reader)
     link = curve_of(atom)
     return _link_of(link, atom.args[0], term.weights, reader) if isinstance(link, Link) else None
 
@@ -57,6 +61,19 @@ def _link_of(
     is_safe = not has_domain or reader.remembered(argument, "least", matrix.min) >= 0
     offset = affine.offset if affine.offset.any() else 0.0
     return SmoothTerm(Composite(Design(matrix), link, weights, offset), is_safe)
+
+
+def _log_sum_exp(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:
+    """Of all the entries, or along an axis, as in the log loss of several classes."""
+    (argument,) = term.atom.args
+    if argument.size * reader.space.size > _MAX_SOFTMAX_ENTRIES:
+        return None
+    places = np.arange(argument.size).reshape(argument.shape)
+    axes = np.atleast_1d(np.arange(places.ndim) if term.atom.axis is None else term.atom.axis)
+    groups = np.moveaxis(places, axes, np.arange(-axes.size, 0)).reshape(term.atom.size, -1)
+    weights = np.empty(argument.size)
+    weights[groups] = term.weights[:, None]
+    return _link_of(LogSumExp(groups), argument, weights, reader)
 
 
 def _divergence(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:

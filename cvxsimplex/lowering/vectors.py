@@ -112,7 +112,8 @@ class VectorLowering(Lowering):
         blocks = {source: self._linear_blocks(source) for source in sources}
         limits = [source for source in sources if is_limit_on_loss(blocks[source], space)]
         rows = [block for source in sources if source not in limits for block in blocks[source]]
-        system = LinearSystem(rows, space.size)
+        last = self._system
+        system = (last and last.with_blocks(rows)) or LinearSystem(rows, space.size)
         if not self._has_last_simplex(system):
             self._find_domain(system)
         self._system = system

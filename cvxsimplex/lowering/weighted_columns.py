@@ -1,6 +1,6 @@
-"""Lowering many simplices whose residuals have weights or gaps, or whose entries have caps."""
+"""Lowering many simplices whose residuals have weights or gaps, or whose entries have bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class WeightedQuadratic:
         cls, terms: list[DesignTerm], rest: QuadraticSum, simplices: ManySimplices
     ) -> "WeightedQuadratic":
         if not terms or rest.concavity.any():
-            raise Declined("simplices with weights or caps need a convex least-squares loss")
+            raise Declined("simplices with weights or bounds need a convex least-squares loss")
         readings = [_by_entry(term) for term in terms]
         axis = simplices.axis
         row_weights = np.hstack([np.moveaxis(weights, axis, -1) for weights, _, _ in readings])
@@ -45,6 +45,16 @@ class WeightedQuadratic:
             ridge=float(rest.squares),
             linears=simplices.as_rows(rest.linear + np.zeros(simplices.system.lower.size)),
             constant=rest.constant + sum(constant for _, _, constant in readings),
+        )
+
+    def shifted(self, floors: Array) -> "WeightedQuadratic":
+        """The same function, of x − floors."""
+        at_floors = np.sum((self.linears + self.ridge * floors) @ floors)
+        return replace(
+            self,
+            targets=self.targets - self.design @ floors,
+            linears=self.linears + 2 * self.ridge * floors,
+            constant=self.constant + float(at_floors),
         )
 
 

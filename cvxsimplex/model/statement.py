@@ -145,7 +145,16 @@ def require_convex_place(
     sign: float,
     constraints: list[cp.Constraint],
 ) -> None:
-    """Raise unless the problem is convex in each node of this `kind`."""
+    if not is_in_convex_place(kind, objective, sign, constraints):
+        raise MisplacedTerm(
+            f"{name} can only be minimised, or bounded from above; if it is concave, the reverse."
+        )
+
+
+def is_in_convex_place(
+    kind: type | UnionType, objective: cp.Expression, sign: float, constraints: list[cp.Constraint]
+) -> bool:
+    """Whether the problem is convex in each node of this `kind`."""
 
     def is_of_kind(node: Node) -> bool:
         return isinstance(node, kind)
@@ -158,7 +167,4 @@ def require_convex_place(
         is_convex_term(term.atom, term.weights) for term in terms if holds_one(term.atom)
     )
     in_constraints = (constraint.is_dcp() for constraint in constraints if holds_one(constraint))
-    if not (all(in_objective) and all(in_constraints)):
-        raise MisplacedTerm(
-            f"{name} can only be minimised, or bounded from above; if it is concave, the reverse."
-        )
+    return all(in_objective) and all(in_constraints)

@@ -42,9 +42,9 @@ class ColumnsRoute(Route):
         self._simplices = simplices = ManySimplices.read(statement)
         terms, rest = split_objective(statement, simplices.axis)
         objective: SharedQuadratic | WeightedQuadratic
-        if simplices.is_capped or not all(term.is_uniform for term in terms):
+        if simplices.is_bounded or not all(term.is_uniform for term in terms):
             self._grams = "a Gram matrix for each simplex"
-            objective = WeightedQuadratic.of(terms, rest, simplices)
+            objective = WeightedQuadratic.of(terms, rest, simplices).shifted(simplices.floors)
             call = self._weighted(objective)
         else:
             _require_dim(simplices, MAX_GRAM_DIM)
@@ -53,7 +53,7 @@ class ColumnsRoute(Route):
         found = within_limits(call, statement, self._options)
         assert found.multipliers is not None
         value = found.value + objective.constant
-        point = simplices.total * simplices.as_coordinates(found.point)
+        point = simplices.as_coordinates(simplices.floors + simplices.room * found.point)
         return Solution(
             np.minimum(point, simplices.system.upper),  # scaling may round it past a cap
             value,
@@ -90,15 +90,15 @@ class ColumnsRoute(Route):
         simplices = self._simplices
         _require_dim(simplices, MAX_DIM)
         if self._statement.size_limits:
-            raise Declined("simplices with weights or caps take no limit on the size")
-        total = simplices.total
+            raise Declined("simplices with weights or bounds take no limit on the size")
+        room = simplices.room
         fits = WeightedFits(
-            design=total * objective.design,
+            design=room * objective.design,
             targets=objective.targets,
             row_weights=2 * objective.row_weights,
             caps=simplices.unit_caps(),
-            ridge=2 * total**2 * objective.ridge,
-            linears=total * objective.linears,
+            ridge=2 * room**2 * objective.ridge,
+            linears=room * objective.linears,
         )
         return partial(fits.solve, self._options)
 

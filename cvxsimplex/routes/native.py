@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.arrays import Array
@@ -13,17 +12,19 @@ from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Multipliers, Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.expressions.attributes import other_attributes
+from cvxsimplex.expressions.trees import Parameters
 from cvxsimplex.lowering.base import Lowering
 from cvxsimplex.lowering.columns import sums_along_an_axis
 from cvxsimplex.lowering.matrices import MatrixLowering
 from cvxsimplex.lowering.vectors import VectorLowering
+from cvxsimplex.model.lifting import Lifting, lift_running_maxima
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.routes.base import Route
 from cvxsimplex.routes.columns import ColumnsRoute
 from cvxsimplex.routes.limits import within_limits
 
 
-def native_route(statement: Statement, options: Options, varying: cp.Parameter | None) -> Route:
+def native_route(statement: Statement, options: Options, varying: Parameters) -> Route:
     """The one for the statement's kind of variable. Its `solve` may still decline."""
     variables = statement.space.variables
     if not variables:
@@ -32,23 +33,33 @@ def native_route(statement: Statement, options: Options, varying: cp.Parameter |
         if attributes := other_attributes(variable):
             raise Declined(f"a variable has the attribute {next(iter(attributes))}")
     if len(variables) == 1 and variables[0].id in statement.hermitian:
-        return NativeRoute(MatrixLowering(statement, varying), options)
+        return NativeRoute(Lifting(statement), MatrixLowering(statement, varying), options)
     if statement.hermitian:
         raise Declined("a symmetric or Hermitian matrix has other variables beside it")
     if any(variable.is_complex() for variable in variables):
         raise Declined("a variable is complex")
     if len(variables) == 1 and sums_along_an_axis(statement):
         return ColumnsRoute(statement, options)
-    return NativeRoute(VectorLowering(statement, varying), options)
+    return vector_route(statement, options, varying)
+
+
+def vector_route(statement: Statement, options: Options, varying: Parameters) -> Route:
+    lifting = Lifting(statement)
+    lift_running_maxima(lifting)
+    return NativeRoute(lifting, VectorLowering(lifting.statement, varying), options)
 
 
 class NativeRoute(Route):
-    def __init__(self, lowering: Lowering, options: Options) -> None:
+    def __init__(self, lifting: Lifting, lowering: Lowering, options: Options) -> None:
+        self.lowering = lowering
+        self._lifting = lifting
+        self._options = options
+        self.forget_solutions()
+
+    def forget_solutions(self) -> None:
         from cvxsimplex.solvers.native.solver import NativeSolver  # importing Numba takes a while
 
-        self.lowering = lowering
-        self._options = options
-        self._solver = NativeSolver(options)
+        self._solver = NativeSolver(self._options)
 
     @property
     def description(self) -> str:
@@ -56,22 +67,27 @@ class NativeRoute(Route):
 
     def typical_points(self, solution: Array) -> list[Array]:
         rng = np.random.default_rng(0)
-        return [self.lowering.typical_point(solution, rng) for _ in range(2)]
+        lifted = self._lifting.lift(solution)
+        points = [self.lowering.typical_point(lifted, rng) for _ in range(2)]
+        return [self._lifting.given_point(point) for point in points]
 
     def solve(self, start: Array | None, finish: bool = True) -> Solution:
         lowering = self.lowering
+        lifting = self._lifting
         problem = lowering.problem()
         if start is not None:
-            start = lowering.point(start) if np.isfinite(start).all() else None
+            start = lowering.point(lifting.lift(start)) if np.isfinite(start).all() else None
         try:
             call = partial(self._solver.solve, problem, start, finish)
             solution = within_limits(call, lowering.statement, self._options)
         except NoSolution as failure:
             if isinstance(failure.certificate, Multipliers):
-                failure.certificate = lowering.duals(failure.certificate)
+                failure.certificate = lifting.given_duals(lowering.duals(failure.certificate))
             raise
         if solution.status == Status.INACCURATE and lowering.suits_conic_steps:
             raise Declined("gradient steps did not reach full accuracy")
         multipliers = solution.multipliers if finish else None
         duals = None if multipliers is None else lowering.duals(multipliers)
-        return replace(solution, point=coordinates(solution.point), duals=duals)
+        return lifting.given_solution(
+            replace(solution, point=coordinates(solution.point), duals=duals)
+        )

@@ -17,7 +17,7 @@ from cvxsimplex.core.errors import Declined, InputError, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Multipliers
 from cvxsimplex.core.status import Status
-from cvxsimplex.lowering.vectors import VectorLowering
+from cvxsimplex.expressions.trees import Parameters
 from cvxsimplex.model.diagnostics import warn_of_real_matrices
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.routes.base import Route
@@ -36,7 +36,7 @@ from cvxsimplex.routes.doubts import (
     unconfirmed,
 )
 from cvxsimplex.routes.mixed import MixedRoute, find_mixed_norm
-from cvxsimplex.routes.native import NativeRoute, native_route
+from cvxsimplex.routes.native import NativeRoute, native_route, vector_route
 from cvxsimplex.routes.untouched import UntouchedRoute, is_convex_as_written
 
 _RESOLVED = 1e-3  # of a value, for its gap to show that it is not zero
@@ -52,16 +52,24 @@ class Router:
         route: The route that gave the last answer.
     """
 
-    def __init__(
-        self, statement: Statement, options: Options, varying: cp.Parameter | None = None
-    ) -> None:
+    def __init__(self, statement: Statement, options: Options, varying: Parameters = ()) -> None:
         warn_of_real_matrices(statement)
         self._statement = statement
-        self._options = options
+        self.options = options
         self._varying = varying
         self._first_route = _fastest_route(statement, options, varying)
         self.route = self._first_route
         self.check = Check(statement, options.tol, lambda point: self.route.typical_points(point))
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the first route is, and gave the last answer."""
+        return isinstance(self.route, NativeRoute) and self.route is self._first_route
+
+    def forget_solutions(self) -> None:
+        """So that the next answer does not depend on earlier ones. The reading is kept."""
+        if isinstance(self._first_route, NativeRoute):
+            self._first_route.forget_solutions()
 
     def solve(self, start: Array | None, finish: bool = True) -> Verdict:
         """Without `finish`, duals and proofs may be left out."""
@@ -114,15 +122,15 @@ class Router:
     def _next_route(self, answer: Answer) -> Route | None:
         """The one after the current route. If the first route declined, later solves skip it."""
         has_declined = isinstance(answer, Declined)
-        if self._options.expired and not has_declined:
+        if self.options.expired and not has_declined:
             return None
         following: Route
         if isinstance(self.route, ColumnsRoute) and has_declined:  # the simplices are coupled
-            following = NativeRoute(VectorLowering(self._statement, self._varying), self._options)
+            following = vector_route(self._statement, self.options, self._varying)
         elif isinstance(self.route, NativeRoute | ColumnsRoute):
-            following = ConicRoute(self._statement, self._options, reason_to_go_on(answer))
+            following = ConicRoute(self._statement, self.options, reason_to_go_on(answer))
         elif isinstance(self.route, ConicRoute) and is_convex_as_written(self._statement):
-            following = UntouchedRoute(self._statement, self._options, reason_to_go_on(answer))
+            following = UntouchedRoute(self._statement, self.options, reason_to_go_on(answer))
         else:
             return None
         if has_declined and self.route is self._first_route:
@@ -166,7 +174,7 @@ class Router:
         claim = leading_claim(doubts)
         if nearest is not None:
             self.route = nearest.route
-            verdict = salvaged(nearest.answer, self._options.expired, has_claim=claim is not None)
+            verdict = salvaged(nearest.answer, self.options.expired, has_claim=claim is not None)
             if verdict is not None:
                 return verdict
         if claim is not None:
@@ -181,7 +189,7 @@ class Router:
     def _may_hide_offsets(self, verdict: Verdict) -> bool:
         """Whether large numbers that cancel, as in a year or a timestamp, may have blurred it."""
         is_conic = isinstance(self.route, ConicRoute | UntouchedRoute)
-        if not is_conic or self._options.solver_options or self._options.expired:
+        if not is_conic or self.options.solver_options or self.options.expired:
             return False
         is_blurred = verdict.solution.status == Status.INACCURATE or verdict.inspection.is_near_zero
         return is_blurred and is_convex_as_written(self._statement)
@@ -190,7 +198,7 @@ class Router:
         """The answer of the unscaled model around the old point, if that is better."""
         old_route = self.route
         reason = "solved again around an earlier answer"
-        self.route = UntouchedRoute(self._statement, self._options, reason, old.solution.point)
+        self.route = UntouchedRoute(self._statement, self.options, reason, old.solution.point)
         try:
             new = self.check.judge(self.route.solve(None))
         except (NoSolution, cp.SolverError, Declined):
@@ -201,7 +209,7 @@ class Router:
         return old
 
 
-def _fastest_route(statement: Statement, options: Options, varying: cp.Parameter | None) -> Route:
+def _fastest_route(statement: Statement, options: Options, varying: Parameters) -> Route:
     if (mixed_norm := find_mixed_norm(statement)) is not None:
         return MixedRoute(statement, options, mixed_norm)
     if options.solver is not None:

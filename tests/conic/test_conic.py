@@ -7,6 +7,8 @@ from references import A, assert_on_simplex, assert_stationary, regression
 from scipy.optimize import linprog
 
 import cvxsimplex as cs
+from cvxsimplex.check.verdict import Check
+from cvxsimplex.model.statement import Statement
 
 
 def least_absolute(X, y, weights, floor=None):
@@ -141,3 +143,19 @@ def test_a_limit_on_the_inverse_norm():
     x = cp.Variable(3)
     cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(x - A)), [cs.Simplex(x), cs.inv_l2(x) <= 1.5]))
     np.testing.assert_allclose(x.value, [0.5 + 12**-0.5, 0.5 - 12**-0.5, 0], atol=1e-5)
+
+
+def test_many_cones_on_one_matrix_go_to_scs():
+    samples = np.random.default_rng(0).standard_normal((30, 20))
+    C = cp.Variable((20, 20), PSD=True)
+    objective = cp.trace(C) + sum(cp.matrix_frac(sample, C) for sample in samples)
+    result = cs.solve(cp.Problem(cp.Minimize(objective)))
+    assert result.route.startswith("conic (SCS)")
+    assert result.value == pytest.approx(2 * np.linalg.norm(samples, "nuc"), rel=1e-6)
+
+
+def test_a_singular_start_is_outside_the_domain_of_an_inverse():
+    C = cp.Variable((2, 2), PSD=True)
+    problem = cp.Problem(cp.Minimize(cp.matrix_frac(np.ones(2), C)))
+    check = Check(Statement(problem), 1e-7, lambda point: [np.eye(2).ravel()])
+    assert not check.at(np.zeros(4)).is_witness

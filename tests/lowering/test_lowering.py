@@ -123,7 +123,6 @@ def test_column_variable():
     "term, constraint, reason",
     [
         (lambda x: cp.pnorm(residual(x), 4), lambda x: x >= 0, "norm"),
-        (lambda x: cp.log_sum_exp(residual(x)), lambda x: x >= 0, "log_sum_exp"),
         (lambda x: 0, lambda x: cp.pnorm(x, 4) <= 0.4, "no limit on a native loss"),
     ],
 )

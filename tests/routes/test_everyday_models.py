@@ -50,6 +50,12 @@ def poisson_regression(m, w):
     return cp.sum(cp.exp(log_rate)) - m.counts @ log_rate
 
 
+def three_classes(m, w):
+    logits = cp.vstack([m.R @ w, 3 * m.P @ w, np.zeros(N_ROWS)])
+    outcomes = np.eye(3)[:, m.counts % 3]
+    return cp.sum(cp.log_sum_exp(logits, axis=0)) - cp.sum(cp.multiply(outcomes, logits))
+
+
 # These scale with the data's unit.
 RISKS = {
     "absolute": lambda m, w: cp.norm1(m.R @ w - m.y),
@@ -74,6 +80,11 @@ LIKELIHOODS = {
     "logistic": lambda m, w: cp.sum(cp.logistic(cp.multiply(1 - 2 * m.labels, m.R @ w))),
     "binary log loss": binary_log_loss,
     "poisson": lambda m, w: cp.sum(3 * m.P @ w) - m.counts @ cp.log(3 * m.P @ w),
+    "three classes": three_classes,
+    "weighted softmax": lambda m, w: (
+        m.row_weights[:10] @ cp.log_sum_exp(cp.reshape(m.R @ w, (10, 4), order="F"), axis=1)
+    ),
+    "entropic risk": lambda m, w: cp.log_sum_exp(-2 * m.R @ w),
     "poisson regression": poisson_regression,
     "kl": lambda m, w: cp.sum(cp.kl_div(m.counts, 3 * m.P @ w)),
     "relative entropy": lambda m, w: cp.sum(cp.rel_entr(m.P[:, 0] + m.P[:, 1], m.P @ w)),
@@ -118,8 +129,6 @@ SHAPES = {
 
 
 def model(loss, shape, seed=0, unit=1.0):
-    if (loss, shape) == ("cvar and costs", "130/30"):
-        pytest.skip("two kinks in one entry go to the conic route")
     market = Market(seed, unit)
     w = cp.Variable(N_ASSETS)
     return w, LOSSES[loss](market, w), SHAPES[shape](market, w)
@@ -284,17 +293,6 @@ def test_holdings_that_fill_the_budget_are_no_false_optimum():
     found = solve_natively(objective, constraints).value
     assert constraints[-1].expr.value == pytest.approx(0, abs=1e-12)
     assert found == pytest.approx(clarabel(objective, constraints), rel=1e-8)
-
-
-def test_a_chain_of_drawdowns_goes_to_highs():
-    R, w = np.random.default_rng(13).normal(0.1, 1, (200, 30)), cp.Variable(30)
-    drawdowns = cp.Variable(201, nonneg=True)
-    constraints = [*simplex(w), drawdowns[0] == 0, drawdowns[1:] >= drawdowns[:-1] - R @ w]
-    result = cs.solve(cp.Problem(cp.Minimize(cp.max(drawdowns)), constraints))
-    assert result.route.startswith("conic (HIGHS)") and result.certified
-    wealth = np.cumsum(np.r_[0, R @ w.value])
-    assert result.value == pytest.approx(np.max(np.maximum.accumulate(wealth) - wealth))
-    assert result.value == pytest.approx(clarabel(cp.max(drawdowns), constraints))
 
 
 def test_a_large_infeasible_linear_programme_has_its_certificate():

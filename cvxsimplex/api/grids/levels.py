@@ -11,14 +11,13 @@ from dataclasses import dataclass, replace
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api.parameters import depends_on
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import InputError, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.dcp_forms import resolve
 from cvxsimplex.expressions.rows import oriented
-from cvxsimplex.expressions.trees import rebuilt
+from cvxsimplex.expressions.trees import depends_on, rebuilt
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.routes.conic import ConicRoute

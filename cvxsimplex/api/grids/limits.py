@@ -7,13 +7,13 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.api.grids.levels import NO_FEASIBLE_VALUE, level_values
-from cvxsimplex.api.parameters import depends_on
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.domains import SimplexDomain, SpectralDomain, SpectraplexDomain
 from cvxsimplex.core.errors import EmptyDantzigSet, InputError, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
+from cvxsimplex.expressions.trees import depends_on
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.model.statement import Statement

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api.parameters import depends_on
 from cvxsimplex.api.selecting.data import has_matrices
 from cvxsimplex.api.selecting.terms import Unpenalised, sum_of_terms
 from cvxsimplex.api.selecting.traced import Fit, Fits, TracedProblem
@@ -17,6 +16,7 @@ from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import LeastSquares, Quadratic
+from cvxsimplex.expressions.trees import depends_on
 from cvxsimplex.inputs.options import read_options
 from cvxsimplex.language.size_sets import Rank
 from cvxsimplex.model.statement import Statement
@@ -116,7 +116,7 @@ class _Refitter:
 
     def _lowered(self) -> Problem | None:
         try:
-            route = native_route(self._statement(), self._options, None)
+            route = native_route(self._statement(), self._options, ())
             return route.lowering.problem() if isinstance(route, NativeRoute) else None
         except Declined:
             return None

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.api.parameters import depends_on
 from cvxsimplex.core.definiteness import convexity_shortfall
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.rows import oriented
 from cvxsimplex.expressions.terms import QuadraticForm, Squares, Summand, summands
-from cvxsimplex.expressions.trees import nodes, without_constant
+from cvxsimplex.expressions.trees import depends_on, nodes, without_constant
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.language.mixed_norm import MixedNorm

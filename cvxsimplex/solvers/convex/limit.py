@@ -19,11 +19,12 @@ from scipy.optimize import brentq
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import LossLimit
-from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.losses import Loss
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Solution
+from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.convex.base import ProblemSolver
 from cvxsimplex.solvers.convex.norm import NormSolver
 from cvxsimplex.solvers.convex.sequence import SequenceSolver, Subproblems, weighted
@@ -31,12 +32,11 @@ from cvxsimplex.solvers.convex.sequence import SequenceSolver, Subproblems, weig
 _MAX_LIMITS = 2  # their searches nest, so each multiplies the work
 _COLD_FACTOR = 4.0  # on t, in the first move toward the limit; each later move squares it
 _WARM_FACTOR = 1.05
-_FAR_FACTOR = (
-    100  # from here a rising t suggests that the limit is slack, and a falling one tries 0
-)
+_FAR_FACTOR = 100  # from here a rising t suggests a slack limit, and a falling one tries 0
 _MAX_FACTOR = 1e10
 _MAX_TRIALS = 60
 _CONVERGED = 1e-12  # of the terms that the Lagrangian sums
+_CLEARLY_OVER = 1e-7  # of the limit's level
 _SHARE_ROUNDING = 1e-15  # of the way along the segment
 _DIFFERENCE = 1e-3  # of the segment: the step for a rate at one point
 
@@ -125,7 +125,9 @@ class _Search:
         if trial.excess <= 0:
             self._within = trial
         elif t == 0:
-            raise Declined("no point meets a limit")
+            if solution.lower_bound > _CLEARLY_OVER * self._level:
+                raise NoSolution(Status.INFEASIBLE, "No point meets a limit on a loss.")
+            raise Declined("no point clearly meets a limit, or misses it")
         else:
             self._beyond = trial
         return trial.excess <= 0

@@ -1,7 +1,7 @@
 """The solver for piecewise quadratic losses, and for variables that are not on one simplex.
 
-It puts the problem in `SaddleForm`, scales that, and solves it by `ColumnGeneration`. It proves
-nothing about a problem without a solution: it declines, and the conic route gives the verdict.
+It puts the problem in `SaddleForm`, scales that, and gives it to a `SaddleSolver`. Of the
+problems without a solution, it only recognises infeasible ones, and declines the others.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ import numpy as np
 from cvxsimplex.core.arrays import Array, Coefficients, Mask
 from cvxsimplex.core.constraints import LinearConstraints
 from cvxsimplex.core.domains import SimplexDomain, WholeSpace
-from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.majorant import Majorant
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.penalties import ConcavePenalty, TradingCost
@@ -20,12 +20,15 @@ from cvxsimplex.core.piecewise import Piecewise
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Solution
+from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.convex.base import ProblemSolver
 from cvxsimplex.solvers.convex.saddle_form import SaddleForm, smooth_part, why_too_large
-from cvxsimplex.solvers.saddle.column_generation import ColumnGeneration
+from cvxsimplex.solvers.saddle.infeasibility import contradiction
 from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 from cvxsimplex.solvers.saddle.scaling import Scaling
+from cvxsimplex.solvers.saddle.solver import SaddleSolver
 
+_FEW_CONSTRAINTS = 32  # up to here, a test of feasibility costs far less than a failed solve
 _ROUNDING = 1e-13  # of the objective's unit
 _NEGLIGIBLE_GAP = 1e-11  # of the terms or the least part; it serves where the value is about zero
 
@@ -37,18 +40,26 @@ class _Face:
     v: Array
     at_lower: Mask
     at_upper: Mask
+    n_columns: int
+
+    def fits(self, programme: SaddleProgramme) -> bool:
+        return self.n_columns == programme.n_columns
 
     def within(self, programme: SaddleProgramme) -> Array:
-        """The same solution in another box."""
-        v = np.where(self.at_lower & (programme.lower > -np.inf), programme.lower, self.v)
-        v = np.where(self.at_upper & (programme.upper < np.inf), programme.upper, v)
+        """The same solution in another box. If the rows are others, only its z is kept."""
+        v = np.zeros(programme.lower.size)
+        kept = slice(v.size if v.size == self.v.size else self.n_columns)
+        lower = programme.lower[kept]
+        upper = programme.upper[kept]
+        v[kept] = np.where(self.at_lower[kept] & (lower > -np.inf), lower, self.v[kept])
+        v[kept] = np.where(self.at_upper[kept] & (upper < np.inf), upper, v[kept])
         return np.clip(v, programme.lower, programme.upper)
 
 
 class PiecewiseSolver(ProblemSolver):
     """A solution's `solver_state` is its v, in the scaled programme."""
 
-    description = "interior point on a working set, then exact on its face"
+    description = "pivots or interior points, then exact on a face"
     accepts = (
         Piecewise,
         Quadratic,
@@ -93,30 +104,40 @@ class PiecewiseSolver(ProblemSolver):
         except FloatingPointError:
             self._form = None
             raise Declined("the interior-point method overflowed") from None
+        except Declined:
+            if self._form is not None and self._form.n_constraints > _FEW_CONSTRAINTS:
+                self._raise_if_infeasible(self._form)
+            raise
 
     def _minimize(self, majorant: Majorant) -> Solution:
         form = self._form or self._build(majorant.linear)
         scaling = self._scaling
-        self._columns.programme = programme = self._programme_under(majorant.linear)
-        v = self._columns.solve(self.options)
-        self._last = _Face(scaling.units * v, v == programme.lower, v == programme.upper)
-        x = form.point(self._last.v)
+        self._solver.programme = programme = self._programme_under(majorant.linear)
         self.objective_tolerance = _ROUNDING * scaling.objective
-        value = self.problem.objective(x)
-        gap = scaling.objective * programme.gap(v)
-        of_terms = scaling.objective * programme.magnitude(v, programme.residual(v))
+        for v in self._solver.proposals(self.options):
+            on_bounds = v == programme.lower, v == programme.upper
+            self._last = _Face(scaling.units * v, *on_bounds, programme.n_columns)
+            x = form.point(self._last.v)
+            value = self.problem.objective(x)
+            if self._is_accurate(programme, v, value):
+                return Solution(x, value, solver_state=v)
+        raise Declined("the interior-point method did not reach full accuracy")
+
+    def _is_accurate(self, programme: SaddleProgramme, v: Array, value: float) -> bool:
+        scaling = self._scaling
+        F = programme.residual(v)
+        of_terms = scaling.objective * programme.magnitude(v, F)
         negligible = _NEGLIGIBLE_GAP * max(scaling.least_part, of_terms)
         tolerance = max(self.options.tol * abs(value), negligible)
-        if not (gap <= tolerance and programme.is_stationary(v)):
-            raise Declined("the interior-point method did not reach full accuracy")
-        return Solution(x, value, solver_state=v)
+        gap = scaling.objective * programme.gap(v, F)
+        return gap <= tolerance and programme.is_stationary(v, F)
 
     def nearly_exact_point(self) -> Array | None:
         """After `minimize` has declined, a point that is right to about six digits, if it met one.
 
         It may miss the constraints by as much.
         """
-        if self._form is None or (v := self._columns.nearly_exact) is None:
+        if self._form is None or (v := self._solver.columns.nearly_exact) is None:
             return None
         return self._form.point(self._scaling.units * v)
 
@@ -125,11 +146,14 @@ class PiecewiseSolver(ProblemSolver):
         v = cast(Array, solution.solver_state)
         programme = self._programme_under(self.problem.concave_gradient(solution.point))
         scaling = self._scaling
-        F = programme.residual(v) * scaling.objective / scaling.units
-        solution = replace(solution, multipliers=self._form.multipliers(scaling.units * v, F))
+        F = programme.residual(v)
+        multipliers = self._form.multipliers(
+            scaling.units * v, F * scaling.objective / scaling.units
+        )
+        solution = replace(solution, multipliers=multipliers)
         if not (self.problem.is_convex or isinstance(self.problem.domain, SimplexDomain)):
             return solution
-        return self.with_gap(solution, scaling.objective * programme.gap(v))
+        return self.with_gap(solution, scaling.objective * programme.gap(v, F))
 
     def _constant_under(self, linear: Coefficients) -> Array:
         """That of the unscaled programme, with `linear` added to the loss."""
@@ -139,19 +163,31 @@ class PiecewiseSolver(ProblemSolver):
 
     def _programme_under(self, linear: Coefficients) -> SaddleProgramme:
         constant = self._scaling.linear_term(self._constant_under(linear))
-        return replace(self._columns.programme, constant=constant)
+        return replace(self._solver.programme, constant=constant)
 
     def _build(self, linear: Coefficients) -> SaddleForm:
         """The first linear term has a say in the objective's unit."""
         lower, upper = self.problem.linear_constraints.bounds
         if not (lower <= upper).all():
-            raise Declined("some bounds contradict each other")
+            raise NoSolution(Status.INFEASIBLE, "A lower bound is above its upper bound.")
         self._form = form = SaddleForm(self.problem)
         unscaled = replace(form.programme, constant=self._constant_under(linear))
         self._scaling = scaling = Scaling.of(unscaled, form.limits)
         resting = form.resting / scaling.units[: form.resting.size]
         guess = None
-        if self._last is not None and self._last.v.size == scaling.units.size:
+        if self._last is not None and self._last.fits(unscaled):
             guess = self._last.within(unscaled) / scaling.units
-        self._columns = ColumnGeneration(scaling.apply(unscaled), resting, guess)
+        self._solver = SaddleSolver(scaling.apply(unscaled), resting, guess)
+        if form.n_constraints <= _FEW_CONSTRAINTS and self.problem.constraints:
+            self._raise_if_infeasible(form)
         return form
+
+    def _raise_if_infeasible(self, form: SaddleForm) -> None:
+        found = contradiction(self._solver.programme, form.is_constraint, self.options)
+        if found is None:
+            return
+        v, F = found
+        scaling = self._scaling
+        certificate = form.multipliers(scaling.units * v, F * scaling.objective / scaling.units)
+        self._form = None
+        raise NoSolution(Status.INFEASIBLE, certificate=certificate)

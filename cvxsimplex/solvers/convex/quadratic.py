@@ -75,7 +75,9 @@ class QuadraticSolver(ProblemSolver):
             return False
         has_same_cost = problem.find(TradingCost) is self.problem.find(TradingCost)
         if not (has_same_cost and problem.has_set_of(self.problem)):
-            return False
+            if not (has_same_cost and problem.has_rows_of(self.problem)):
+                return False
+            self._active_set.move_limits(problem, self.options)
         self.problem = problem
         self._convex_face = None
         return True

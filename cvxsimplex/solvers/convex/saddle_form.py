@@ -131,9 +131,9 @@ class SaddleForm:
             upper=np.concatenate([self._upper, free, of_rows("upper")]),
         )
         self.resting = np.append(self._resting(), np.full(free.size, np.nan))
-        n_constraints = len(constraints.rows) + self._is_on_simplex
-        self._is_constraint = np.arange(len(A)) >= len(A) - n_constraints
-        self.limits = self._is_constraint * np.maximum(np.abs(offsets), np.abs(offsets + at_base))
+        self.n_constraints = len(constraints.rows) + self._is_on_simplex
+        self.is_constraint = np.arange(len(A)) >= len(A) - self.n_constraints
+        self.limits = self.is_constraint * np.maximum(np.abs(offsets), np.abs(offsets + at_base))
 
     def in_columns(self, linear: Coefficients) -> Array:
         """A linear term in x as one in v, up to a constant."""
@@ -155,11 +155,11 @@ class SaddleForm:
         of_lower = np.where(v == programme.lower, F.clip(min=0), 0.0)[: self._dim]
         of_upper = np.where(v == programme.upper, F.clip(max=0), 0.0)[: self.owner.size]
         of_upper[self.owner[self._dim :]] = of_upper[self._dim :]
-        of_rows = v[programme.n_columns :][self._is_constraint]
+        of_rows = v[programme.n_columns :][self.is_constraint]
         of_total = of_rows[-1] if self._is_on_simplex else 0.0
         n_rows = len(self._constraints.rows)
         of_bounds = of_lower + of_upper[: self._dim]
-        derivatives = v[programme.n_columns :][~self._is_constraint]
+        derivatives = v[programme.n_columns :][~self.is_constraint]
         return Multipliers(of_total, of_bounds, of_rows[:n_rows], derivatives=derivatives)
 
     def _lay_out_segments(self, trading: Trading | None) -> None:

@@ -41,8 +41,8 @@ class Subproblems:
         """The solution, not yet finished.
 
         Raises:
-            Declined: If every solver does, or if there is no solution. A proof of that would be
-                one for the subproblem, and not for the user's.
+            Declined: If every solver does, or if the subproblem is unbounded.
+            NoSolution: If it is infeasible. Its set holds that of the problem, which so is too.
         """
         reason = "no native solver takes a subproblem"
         for solver in self._solvers_for(problem):
@@ -52,7 +52,7 @@ class Subproblems:
                 reason = str(declined)
                 continue
             except NoSolution as failure:
-                if failure.status == Status.USER_LIMIT:
+                if failure.status in (Status.USER_LIMIT, Status.INFEASIBLE):
                     raise
                 raise Declined("a subproblem has no solution") from None
             self._options.require_time()

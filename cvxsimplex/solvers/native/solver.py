@@ -19,6 +19,7 @@ from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.convex.base import ProblemSolver
 from cvxsimplex.solvers.convex.dantzig import DantzigSolver
+from cvxsimplex.solvers.convex.drawdown import DrawdownSolver
 from cvxsimplex.solvers.convex.gradient import GradientSolver
 from cvxsimplex.solvers.convex.lagrangian import LagrangianSolver
 from cvxsimplex.solvers.convex.limit import LimitSolver
@@ -42,6 +43,7 @@ CONVEX_SOLVERS: list[type[ProblemSolver]] = [
     DantzigSolver,
     MixtureSolver,
     LagrangianSolver,
+    DrawdownSolver,
     PiecewiseSolver,
     NewtonSolver,
     NormSolver,
@@ -58,7 +60,7 @@ def solver_type(problem: Problem) -> type[ProblemSolver]:
     for kind in (*_specialists(problem), *CONVEX_SOLVERS):
         if (reason := kind.why_not(problem)) is None:
             return kind
-        if kind.takes(problem.loss) and kind.takes(problem.domain):
+        if kind.takes(problem.loss) and kind.takes(problem.domain) and kind is not DrawdownSolver:
             reasons.append(reason)  # only a solver that came this near has a reason worth giving
     raise Declined(reasons[0] if reasons else str(reason))
 

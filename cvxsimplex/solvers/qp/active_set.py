@@ -101,6 +101,17 @@ class ActiveSet:
             if options.expired:
                 return self._working_set.point(), False
 
+    def move_limits(self, problem: Problem, options: Options) -> None:
+        """Go on with a problem that differs only in its rows' limits, as along a frontier."""
+        self.form = StandardForm(problem)
+        if not self._has_working_set:
+            return
+        self._near = self._working_set.point()
+        self._has_working_set = False  # in case the limits are out of reach
+        z, basis = feasible_start(self.form, self.diagonal, self._near, options)
+        self._working_set.move_to(self.form, z, basis)
+        self._has_working_set = True
+
     @property
     def magnitude(self) -> float:
         """The size of the terms that the loss sums at the solution, which sets its rounding."""

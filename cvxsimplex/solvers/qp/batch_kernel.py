@@ -7,7 +7,7 @@ from cvxsimplex.runtime.jit import inlined_kernel, kernel
 from cvxsimplex.solvers.qp.kernel import UNFINISHED, minimize
 from cvxsimplex.solvers.qp.workspace import VECTOR_ROWS
 
-_MAX_WARM_START_DIM = 16  # up to here, a problem starts from the solution of the one before
+_MAX_WARM_START_DIM = 4  # up to here, a problem starts from the solution of the one before
 
 
 def minimize_each(

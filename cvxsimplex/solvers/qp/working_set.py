@@ -88,6 +88,18 @@ class WorkingSet:
         self.z = np.concatenate([self.z, np.zeros(new.size)])
         self.rows = form.rows.take(self.variables, axis=1)
 
+    def move_to(self, form: StandardForm, z: Array, basis: Indices) -> None:
+        """To another point, of a form with the same rows. The Gram matrix is kept."""
+        self._form = form
+        is_new = z != 0
+        is_new[basis] = True
+        is_new[self.variables] = False
+        if is_new.any():
+            self.extend(np.flatnonzero(is_new))
+        self.z = z[self.variables]
+        self.basis = (self.variables == basis[:, None]).argmax(axis=1)
+        self._n_free = 0
+
     def hessian_product(self) -> Array:
         """The Hessian in z times the point, for all the variables of the form."""
         form = self._form

@@ -87,23 +87,22 @@ class SaddleProgramme:
         of_rows = np.abs(v[n:]) @ np.abs(F[n:] - self.diagonal[n:] * v[n:])
         return float(quadratic + of_rows + np.abs(self.constant[:n]) @ np.abs(v[:n]))
 
-    def gap(self, v: Array) -> float:
+    def gap(self, v: Array, F: Array) -> float:
         """max F(v) · (v − v′) over the box, which by convexity bounds the duality gap."""
-        F = self.residual(v)
         n = self.n_columns
         sizes = [np.abs(side).max(initial=0.0) for side in (v[:n], v[n:])]
         radii = _RADIUS * np.repeat(np.maximum(sizes, 1.0), [n, v.size - n])
         room = np.where(F > 0, v - self.lower, self.upper - v)
         return float(np.abs(F) @ np.minimum(room, radii))
 
-    def is_stationary(self, v: Array) -> bool:
+    def is_stationary(self, v: Array, F: Array) -> bool:
         """Whether no column would move, by a test that holds in any units of z.
 
         `gap` allows for a solution within a radius, so a wrong unit could make it small.
         """
         n = self.n_columns
         z = v[:n]
-        F = self.residual(v)[:n]
+        F = F[:n]
         (movable,) = np.nonzero(np.where(F > 0, z > self.lower[:n], z < self.upper[:n]))
         y_sizes = np.abs(v[n:]) + _LEAST_SHARE / max(len(self.A), 1)
         z_sizes = np.abs(z) + _LEAST_SHARE * np.abs(z).mean()

@@ -149,3 +149,18 @@ def test_the_active_set_finishes_what_the_interior_point_gives_up(monkeypatch):
     monkeypatch.setattr(PiecewiseSolver, "minimize", give_up)
     found = cs.simplex_lstsq(X, Y[:, 0] + 1, max_weight=1 / 200)
     np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("total", [1.0, 3.0])
+def test_floors_give_clarabels_value_and_duals(total):
+    X, Y, weights = mixtures(5)
+    W = cp.Variable((6, 9))
+    floors = np.linspace(0, 0.1, 6)[:, None]
+    constraints = [floors <= W, 0.6 * total >= W, cp.sum(W, axis=0) == total]
+    loss = cp.sum_squares(cp.multiply(weights, X @ W - total * Y)) + 0.1 * cp.sum_squares(W)
+    result = cs.solve(cp.Problem(cp.Minimize(loss), constraints))
+    assert "Gram matrix" in result.route and result.certified
+    duals = [constraint.dual_value for constraint in constraints]
+    assert result.value == pytest.approx(clarabel(loss, constraints), rel=1e-7)
+    for dual, constraint in zip(duals, constraints):
+        np.testing.assert_allclose(dual, constraint.dual_value, atol=1e-3)
