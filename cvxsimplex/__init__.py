@@ -16,6 +16,7 @@ from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.language.dictionary import OneSparseDictionary
 from cvxsimplex.language.measurements import pauli_expectations, quadratic_measurements
 from cvxsimplex.language.mixed_norm import mixed_norm
+from cvxsimplex.language.norm0 import norm0
 from cvxsimplex.language.sets import Simplex, Spectraplex
 from cvxsimplex.language.size_sets import Cardinality, Rank
 from cvxsimplex.results.path import Path
@@ -40,6 +41,7 @@ __all__ = [
     "mixed_norm_bounds",
     "mixture_weights",
     "neg_l2",
+    "norm0",
     "path",
     "pauli_expectations",
     "project_simplex",

@@ -28,6 +28,10 @@ _MESSAGES = {
     ),
     Status.INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
 }
+_NO_PROOF = (
+    "No proof to that gap is implemented for this model. Branch and bound takes counts under a "
+    "convex objective, and neg_l2 on the native route; it is only as exact as the convex solves."
+)
 _STATUSES_WITH_WARNING = (Status.USER_LIMIT, Status.INACCURATE, Status.NOT_FOUND, Status.DIVERGED)
 _STATUSES_WITH_CERTIFICATE = (Status.INFEASIBLE, Status.UNBOUNDED)
 
@@ -37,6 +41,7 @@ def solve(
     *,
     solver: str | SolverObject | None = None,
     tol: float = 1e-7,
+    gap: float | None = None,
     max_iter: int = 1000,
     time_limit: float | None = None,
     warm_start: bool = False,
@@ -60,6 +65,8 @@ def solve(
         solver: None for the fastest route that accounts for the whole problem, or the CVXPY
             solver that is to take the convex steps.
         tol: The relative tolerance of the stopping tests and of certificates.
+        gap: Go on by branch and bound until ``abs(value - bound) <= gap * abs(value)``, or until
+            `time_limit`. `Result.certified` then means proved to that gap.
         max_iter: The most outer steps from one start.
         time_limit: Seconds after which the best feasible point so far is returned.
         warm_start: Whether to start from the values that an earlier solve left.
@@ -74,6 +81,7 @@ def solve(
     options = read_options(
         solver,
         tol=tol,
+        gap=gap,
         max_iter=max_iter,
         time_limit=time_limit,
         warm_start=warm_start,
@@ -112,7 +120,7 @@ def _solve_and_write_back(statement: Statement, options: Options, began: float) 
         value = result.value
         duals = _certificate(failure)
     else:
-        result = _result_of_verdict(statement, verdict, router.route)
+        result = _result_of_verdict(statement, verdict, router.route, options)
         value = np.float64(result.value)  # the type that CVXPY gives a solved problem's value
         point = verdict.solution.point
         duals = verdict.solution.duals
@@ -145,7 +153,9 @@ def _result_of_failure(statement: Statement, failure: NoSolution, route: Route) 
     )
 
 
-def _result_of_verdict(statement: Statement, verdict: Verdict, route: Route) -> Result:
+def _result_of_verdict(
+    statement: Statement, verdict: Verdict, route: Route, options: Options
+) -> Result:
     """The verdict, with the sign and the constant of the user's objective."""
     solution = verdict.solution
     sign = statement.sign
@@ -157,6 +167,8 @@ def _result_of_verdict(statement: Statement, verdict: Verdict, route: Route) -> 
         rounding = _CONSTANT_ROUNDING * np.spacing(abs(constant))
         bound = float(value - sign * (solution.gap + rounding))
     message = _MESSAGES.get(solution.status, "")
+    if options.gap is not None and not (verdict.certified or message):
+        message = _NO_PROOF
     if solution.doubt:
         message = f"No route's answer passed the check; of the best one, {solution.doubt}."
     earlier_values = [float(sign * earlier + constant) for earlier in _earlier_values(verdict)]

@@ -24,8 +24,10 @@ from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.noise import is_noise
 from cvxsimplex.expressions.rows import oriented
-from cvxsimplex.expressions.trees import addends
+from cvxsimplex.expressions.trees import addends, nodes
 from cvxsimplex.expressions.values import Evaluator
+from cvxsimplex.expressions.zeros import zero_levels
+from cvxsimplex.language.norm0 import is_count
 from cvxsimplex.language.size_sets import Cardinality, SizeLimit
 
 # From a solution to a few other points on the sets, with the other variables at their expected
@@ -132,14 +134,20 @@ class Feasibility:
     def _share_of_size_limit(self, limit: SizeLimit) -> float:
         value = self._at(limit.argument)
         if isinstance(limit, Cardinality):
-            share = limit.distances(value).max() / (np.abs(value).max() or 1.0)
-            return share if share > LINEAR_TOLERANCE else 0.0
+            distances = limit.distances(value)
+            if distances.any():
+                distances[
+                    distances <= zero_levels(limit.argument, self._space.unpack(self._point))
+                ] = 0.0
+            return float(distances.max() / (np.abs(value).max() or 1.0))
         rank = SpectraplexDomain(len(value), value.trace().real).size(value)
         return 1.0 if rank > limit.limit else 0.0
 
     def _sensitivity(self, expr: cp.Expression, step: float, zero_share: float = 1.0) -> Array:
         """How much each entry changes, per unit of a relative move of the variables."""
         neighbours = self._neighbours_at(step, zero_share)
+        if counts := [(node, self._at(node)) for node in nodes(expr) if is_count(node)]:
+            neighbours = [at.given(counts) for at in neighbours]  # a jump is no sensitivity
         with np.errstate(invalid="ignore"):
             changes = np.abs([at(expr) - self._at(expr) for at in neighbours])
         finite_changes = np.where(changes < np.inf, changes, 0.0)

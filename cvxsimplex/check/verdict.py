@@ -22,6 +22,9 @@ from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.trees import nodes
 from cvxsimplex.model.statement import Statement
 
+_LEAST_GAP = 1e-9  # that a gap of zero is taken for
+_OF_SCALE = 1e-3  # a value under this share of the objective's scale counts as about zero
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -43,7 +46,15 @@ class Verdict:
 class Check:
     """Holds solutions against a statement, at the Parameters' current values."""
 
-    def __init__(self, statement: Statement, tol: float, typical_points: TypicalPoints) -> None:
+    def __init__(
+        self,
+        statement: Statement,
+        tol: float,
+        typical_points: TypicalPoints,
+        gap: float | None = None,
+    ) -> None:
+        """With a `gap`, that decides what is certified."""
+        self.gap = gap
         self.statement = statement
         self.tol = tol
         self.typical_points = typical_points
@@ -85,20 +96,29 @@ class Inspection(ObjectiveAtPoint):
         if doubt or not np.isfinite(bound):
             bound = -np.inf
         may_certify = certify and solution.status == Status.OPTIMAL
-        certified = may_certify and self.is_negligible(value - bound, self._check.tol)
+        certified = may_certify and self._is_proof(value - bound)
         checked = replace(solution, value=value, lower_bound=bound, doubt=doubt)
         return Verdict(checked, certified, self)
+
+    def _is_proof(self, gap: float) -> bool:
+        """A value of about zero has no relative gap, so there the objective's scale stands in."""
+        check = self._check
+        if check.gap is None:
+            return self.is_negligible(gap, check.tol)
+        if gap <= check.gap * abs(self.whole_value):
+            return True
+        return self.is_negligible(gap, min(check.tol, max(check.gap, _LEAST_GAP) * _OF_SCALE))
 
     @cached_property
     def violation(self) -> Violation | None:
         """The worst one, or None if the point is feasible."""
-        constraints = self._statement.constraints + self._statement.size_limits
+        constraints = self._statement.all_constraints
         return self._variable_violation() or self._feasibility.worst_violation(constraints)
 
     @property
     def is_witness(self) -> bool:
         """Whether a point that no solver vouches for is feasible, and in each atom's domain."""
-        constraints = self._statement.constraints + self._statement.size_limits
+        constraints = self._statement.all_constraints
         if self._variable_violation() or not self._feasibility.meets(constraints):
             return False
         is_in_domains = self._feasibility.meets(_atom_domains(self._statement))

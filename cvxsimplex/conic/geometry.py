@@ -89,11 +89,15 @@ class Geometry:
         return self.normalised(point)
 
     def normalised(self, point: Array) -> Array:
-        """Scale each simplex's entries, in place, to their total."""
-        weights = point[self.simplex_entries]
-        sums = np.bincount(self.simplex_numbers, weights, self.simplex_totals.size)
-        factors = self.simplex_totals / np.where(sums > 0, sums, 1.0)
-        point[self.simplex_entries] *= factors[self.simplex_numbers]
+        """Scale each simplex's entries, in place, to their total. Those that are fixed stay."""
+        entries = self.simplex_entries
+        is_fixed = self.system.lower[entries] == self.system.upper[entries]
+        numbers = self.simplex_numbers
+        size = self.simplex_totals.size
+        rooms = self.simplex_totals - np.bincount(numbers, point[entries] * is_fixed, size)
+        sums = np.bincount(numbers, point[entries] * ~is_fixed, size)
+        factors = np.maximum(rooms, 0.0) / np.where(sums > 0, sums, 1.0)
+        point[entries] *= np.where(is_fixed, 1.0, factors[numbers])
         return point
 
     def symmetrised(self, point: Array) -> Array:

@@ -1,6 +1,6 @@
 """A problem in scaled form, from which the convex subproblems are made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -103,8 +103,7 @@ class Program:
     @cached_property
     def point_expr(self) -> cp.Expression:
         """The point, as an expression in the scaled variables."""
-        parts = [_coordinates_of(variable) for variable in self.scaling.scaled_variables.values()]
-        return parts[0] if len(parts) == 1 else cp.hstack(parts)
+        return coordinates_of(self.scaling.scaled_variables.values())
 
     @cached_property
     def convex_part(self) -> cp.Expression:
@@ -164,10 +163,11 @@ def _convex_domains(constraints: list[cp.Constraint]) -> list[cp.Constraint]:
     return [limit for side in sides for limit in side.domain if limit.is_dcp()]
 
 
-def _coordinates_of(variable: cp.Variable) -> cp.Expression:
+def coordinates_of(variables: Iterable[cp.Variable]) -> cp.Expression:
     """A real vector, in which a complex variable's real and imaginary parts alternate."""
-    parts = real_rows(variable)
-    return parts[0] if len(parts) == 1 else cp.vec(cp.vstack(parts), order="F")
+    rows = map(real_rows, variables)
+    flat = [parts[0] if len(parts) == 1 else cp.vec(cp.vstack(parts), order="F") for parts in rows]
+    return flat[0] if len(flat) == 1 else cp.hstack(flat)
 
 
 def _with_fewer_rows(term: cp.Expression) -> cp.Expression:

@@ -72,7 +72,7 @@ _TIME_LIMIT_KEYS = {
     "GUROBI": ["TimeLimit"],
 }
 _LONGEST_TIME_LIMIT = 1e9  # seconds; some solvers refuse more
-_GAP_SHARE = 0.3  # of `tol`, for an integer solver's gap: its objective lacks our constants
+_GAP_SHARE = 0.3  # of ours, for an integer solver's gap: its objective lacks our constants
 _OSQP_INFEASIBILITY = 1e-8  # by default it calls a problem infeasible that is only nearly so
 
 
@@ -90,7 +90,7 @@ def rough_preset(solver: SolverChoice) -> Preset:
 def full_settings(name: str, preset: Preset, options: Options) -> Settings:
     """The preset's settings, then the user's over them, and the time that is left."""
     users_settings = copy.deepcopy(dict(options.solver_options))  # CVXPY takes nested ones apart
-    settings = preset.settings | _common_settings(name, options.tol) | users_settings
+    settings = preset.settings | _common_settings(name, options.gap or options.tol) | users_settings
     if options.has_deadline and name in _TIME_LIMIT_KEYS:
         _limit_time(settings, _TIME_LIMIT_KEYS[name], options.time_left)
     return settings

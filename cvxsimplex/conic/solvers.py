@@ -58,7 +58,7 @@ def _default_solver(statement: Statement) -> str:
 
 def is_large_linear_programme(statement: Statement) -> bool:
     """The dense ones are native, and on the others the simplex method tends to win."""
-    if statement.space.size < _LEAST_SIMPLEX_SIZE or statement.size_limits:
+    if statement.space.size < _LEAST_SIMPLEX_SIZE or statement.has_size_limits:
         return False
     return is_piecewise_linear(statement) and statement.problem.is_lp()
 

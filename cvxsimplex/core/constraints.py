@@ -6,6 +6,7 @@ from typing import TypeAlias, final
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients, Indices, Mask
+from cvxsimplex.core.counts import Counts
 from cvxsimplex.core.losses import Loss
 from cvxsimplex.core.operators import Operator
 from cvxsimplex.core.quadratic import Quadratic
@@ -68,21 +69,21 @@ class LinearConstraints:
             trades=None if trades is None else replace(trades, rows=trades.rows[is_kept]),
         )
 
-    def restrict(self, support: Indices, min_weight: float = 0.0) -> "LinearConstraints":
-        """The constraints on the entries in `support`, when all the others are zero."""
+    def restrict(self, support: Indices, rest: Array | None = None) -> "LinearConstraints":
+        """The constraints on the entries in `support`, when the others are zero, or as in `rest`."""
         trades = self.trades
-        sold_off: Coefficients = 0.0
+        taken: Coefficients = 0.0 if rest is None else self.rows @ rest
         if trades is not None:
-            outside = np.abs(trades.holdings)
+            outside = np.abs(trades.holdings if rest is None else trades.holdings - rest)
             outside[support] = 0.0
-            sold_off = trades.rows @ outside
+            taken = taken + trades.rows @ outside
             trades = Trades(trades.holdings[support], trades.rows[:, support])
         return LinearConstraints(
-            np.maximum(self.lower[support], min_weight or -np.inf),
+            self.lower[support],
             self.upper[support],
             self.rows[:, support],
-            self.row_lower - sold_off,
-            self.row_upper - sold_off,
+            self.row_lower - taken,
+            self.row_upper - taken,
             trades,
         )
 
@@ -93,6 +94,9 @@ class LossLimit:
     """loss(x) ≤ 0, for a vector x. The level is in the loss's constant."""
 
     loss: Loss
+
+    def restrict(self, support: Indices) -> "LossLimit":
+        return LossLimit(self.loss.restrict(support))
 
 
 @final
@@ -127,4 +131,6 @@ class MaxSize:
         return nonzero.size <= self.size and are_large_enough
 
 
-Constraint: TypeAlias = LinearConstraints | LossLimit | GradientBall | ExactMeasurements | MaxSize
+Constraint: TypeAlias = (
+    LinearConstraints | LossLimit | GradientBall | ExactMeasurements | MaxSize | Counts
+)

@@ -28,6 +28,7 @@ class Options:
 
     solver: Any = None  # a name, or one of CVXPY's solver objects
     tol: float = 1e-7
+    gap: float | None = None
     max_iter: int = 1000
     warm_start: bool = False
     starts: int = 1

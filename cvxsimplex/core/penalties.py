@@ -7,7 +7,7 @@ from typing import final
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Coefficients, Indices, inner, unit_vector
+from cvxsimplex.core.arrays import Array, Coefficients, Indices, entries_at, inner, unit_vector
 from cvxsimplex.core.curves import Curve
 from cvxsimplex.core.quadratic import Quadratic
 
@@ -43,6 +43,9 @@ class NegativeSquares(ConcavePenalty):
 
     def gradient(self, x: Array) -> Array:
         return (-2 * self.weight) * x
+
+    def restrict(self, support: Indices) -> "NegativeSquares":
+        return NegativeSquares(entries_at(self.weight, support))
 
 
 @final
@@ -133,6 +136,9 @@ class EuclideanNorm(Penalty):
     def length(self, x: Array) -> float:
         """‖u‖. An expanded square may round to under zero."""
         return math.sqrt(abs(self.squares.value(x)))
+
+    def restrict(self, support: Indices) -> "EuclideanNorm":
+        return EuclideanNorm(self.weight, self.squares.restrict(support))
 
     def times(self, factor: float) -> "EuclideanNorm":
         return EuclideanNorm(factor * self.weight, self.squares)

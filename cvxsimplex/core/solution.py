@@ -38,13 +38,14 @@ class Multipliers:
     derivatives: Array | None = None
 
     def times(self, factor: float) -> "Multipliers":
-        """Those of the constraints, when the objective is `factor` times as large."""
+        """Those that hold when the objective is `factor` times as large."""
         return Multipliers(
             factor * self.total,
             factor * self.reduced_gradient,
             factor * self.rows,
             None if self.ball is None else factor * self.ball,
             tuple(factor * limit for limit in self.limits),
+            None if self.derivatives is None else factor * self.derivatives,
         )
 
 

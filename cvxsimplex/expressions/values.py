@@ -38,6 +38,10 @@ class Evaluator:
             id(node): (node, value) for node, value in given
         }
 
+    def given(self, pairs: Iterable[tuple[cp.Expression, ArrayLike]]) -> "Evaluator":
+        """One at the same values, in which these stand for their nodes."""
+        return Evaluator(self._values, pairs)
+
     def __call__(self, expr: cp.Expression) -> Array:
         if (known := self._known.get(id(expr))) is not None:
             _, value = known

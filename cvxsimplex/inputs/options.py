@@ -10,8 +10,8 @@ from cvxsimplex.core.options import Clock, Options
 from cvxsimplex.inputs.numbers import as_count, as_number
 
 _OUR_KEYWORDS = (
-    "solver", "tol", "max_iter", "time_limit", "warm_start", "starts", "seed", "n_jobs", "verbose",
-    "solver_verbose", "canon_backend",
+    "solver", "tol", "gap", "max_iter", "time_limit", "warm_start", "starts", "seed", "n_jobs",
+    "verbose", "solver_verbose", "canon_backend",
 )  # fmt: skip
 # CVXPY's own keywords. Parameters are always put in before compiling, so DPP changes no solve.
 _WITHOUT_EFFECT = ("enforce_dpp", "ignore_dpp", "bibtex")
@@ -22,6 +22,7 @@ def read_options(
     solver: Any = None,
     *,
     tol: float = Options.tol,
+    gap: float | None = None,
     max_iter: int = Options.max_iter,
     time_limit: float | None = None,
     warm_start: bool = False,
@@ -40,6 +41,7 @@ def read_options(
         solver=solver,
         solver_options=_for_the_solver(others, solver),
         tol=as_number("tol", tol),
+        gap=None if gap is None else as_number("gap", gap, zero_ok=True),
         max_iter=as_count("max_iter", max_iter),
         warm_start=warm_start,
         starts=as_count("starts", starts),

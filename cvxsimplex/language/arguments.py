@@ -1,10 +1,13 @@
 """The arguments of sets and atoms, as checked CVXPY expressions."""
 
+import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import cvxpy as cp
+import numpy as np
 
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.inputs.arrays import as_array
@@ -30,6 +33,37 @@ def as_setting(name: str, value: Setting, *, zero_ok: bool = False) -> cp.Expres
     if value.size != 1 or not value.is_constant() or value.is_complex():
         raise InputError(f"{name} must be a number or a real scalar Parameter.")
     return value if value.ndim == 0 else cp.sum(value)
+
+
+def as_entry_setting(name: str, value: ExpressionLike, shape: tuple[int, ...]) -> cp.Expression:
+    """Nonnegative numbers that are checked now, or Parameters, which broadcast to `shape`."""
+    if not isinstance(value, cp.Expression):
+        is_number = np.ndim(value) == 0
+        numbers = as_number(name, value, zero_ok=True) if is_number else as_array(name, value)
+        entry_values(name, np.asarray(numbers), shape)
+        return cp.Constant(numbers)
+    if not value.is_constant() or value.is_complex():
+        raise InputError(f"{name} must be numbers or a real Parameter.")
+    entry_values(name, np.zeros(value.shape), shape)
+    return value
+
+
+def entry_values(name: str, values: Array, shape: tuple[int, ...]) -> Array:
+    """Those of an `as_entry_setting`, one for each entry in row order."""
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(f"{name} must be finite and nonnegative.")
+    if values.squeeze().ndim == 1 and values.size == math.prod(shape) and values.size in shape:
+        return values.astype(float).ravel()  # a row, a column and a vector are all one
+    try:
+        return (
+            np.broadcast_to(values.item() if values.size == 1 else values, shape)
+            .astype(float)
+            .ravel()
+        )
+    except ValueError:
+        raise InputError(
+            f"{name} has shape {values.shape}; it must be one number, or fit the shape {shape}."
+        ) from None
 
 
 def as_real_affine(name: str, x: ExpressionLike) -> cp.Expression:

@@ -5,14 +5,17 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.expressions.linear import constant
-from cvxsimplex.inputs.numbers import as_count, as_number
+from cvxsimplex.inputs.numbers import as_count
 from cvxsimplex.language.arguments import (
     ExpressionLike,
     Setting,
+    Untransposed,
     as_axis,
+    as_entry_setting,
     as_real_affine,
     as_setting,
     as_square_affine,
+    entry_values,
     untransposed,
 )
 
@@ -62,40 +65,55 @@ class SizeLimit(cp.Constraint):
 
 
 class Cardinality(SizeLimit):
-    """The constraint that x has at most k nonzeros, each at least `min_weight`.
+    """The constraint that x has at most k nonzeros, each at least `min_weight` in absolute value.
 
-    Use it beside `Simplex`. `k` and `min_weight` may be Parameters. With `axis`, it holds for each
-    column (0) or each row (1) of a matrix.
+    `x` is any real affine expression, such as a slice or ``w - held``, and a problem may have any
+    number of these constraints. `k` and `min_weight` may be Parameters.
+
+    Args:
+        k: None for no limit on the number.
+        min_weight: A number, or an array that broadcasts to the shape of x.
+        axis: With it, k holds for each column (0) or each row (1) of a matrix.
     """
 
     def __init__(
-        self, x: ExpressionLike, k: Setting, min_weight: Setting = 0.0, axis: int | None = None
+        self,
+        x: ExpressionLike,
+        k: Setting | None = None,
+        min_weight: ExpressionLike = 0.0,
+        axis: int | None = None,
     ) -> None:
-        least_weight = as_setting("min_weight", min_weight, zero_ok=True)
         given = as_real_affine("x", x)
-        bare = untransposed(given, as_axis(given, axis))
+        least_weight = as_entry_setting("min_weight", min_weight, given.shape)
+        axis = as_axis(given, axis)
+        bare = (
+            untransposed(given, axis)
+            if least_weight.size == 1
+            else Untransposed(given, axis, False)
+        )
         self.axis = bare.axis
-        super().__init__(bare.expr, "k", k, least_weight)
+        self.has_limit = k is not None
+        super().__init__(bare.expr, "k", given.size if k is None else k, least_weight)
 
     @property
-    def min_weight(self) -> float:
-        return as_number("min_weight", constant(self.args[2]), zero_ok=True)
+    def min_weights(self) -> Array:
+        """One for each entry, in row order."""
+        return entry_values("min_weight", constant(self.args[2]), self.argument.shape)
 
     @property
     def residual(self) -> Array | None:
-        """How far each entry must move: to zero, or up to `min_weight`."""
+        """How far each entry must move: to zero, or out to `min_weight`."""
         if self.argument.value is None:
             return None
-        return self.distances(constant(self.argument))
+        return self.distances(constant(self.argument)).ravel()
 
     def distances(self, x: Array) -> Array:
-        """`residual`, at any value of the argument."""
-        columns = x.ravel() if self.axis is None else np.moveaxis(x, self.axis, 0)
-        largest_first = np.take_along_axis(columns, np.argsort(-np.abs(columns), axis=0), axis=0)
-        kept = largest_first[: self.limit]
-        dropped = largest_first[self.limit :]
-        shortfalls = np.maximum(self.min_weight - kept, 0.0) if self.min_weight else 0 * kept
-        return np.append(np.minimum(shortfalls, np.abs(kept)), np.abs(dropped))
+        """`residual`, at any value of the argument and in its shape."""
+        sizes = np.abs(x)
+        order = np.argsort(-sizes, axis=self.axis, kind="stable")
+        is_kept = np.argsort(order, axis=self.axis).reshape(x.shape) < self.limit
+        shortfalls = np.maximum(self.min_weights.reshape(x.shape) - sizes, 0.0)
+        return np.where(is_kept, np.minimum(shortfalls, sizes), sizes)
 
 
 class Rank(SizeLimit):

@@ -22,7 +22,7 @@ from cvxsimplex.expressions.terms import Summand, SummandReader
 from cvxsimplex.expressions.trees import Parameters, depends_on
 from cvxsimplex.inputs.numbers import as_number
 from cvxsimplex.language.dantzig_set import DantzigSet
-from cvxsimplex.language.size_sets import Cardinality, Rank
+from cvxsimplex.language.size_sets import Rank
 from cvxsimplex.lowering.objective import Objective
 from cvxsimplex.model.statement import Statement
 
@@ -90,7 +90,7 @@ class Lowering(ABC):
         is_first = self._set is None
         if self._set is None or self._varying_constraints:
             convex = self._read_set()
-            self._set = replace(convex, constraints=convex.constraints + self._size_limit())
+            self._set = replace(convex, constraints=convex.constraints + self._rank_limit())
         terms = self._terms.read()
         objective = Objective.read(terms, self._reader, self._set.lower, self._set.holdings)
         loss = objective.loss()
@@ -114,18 +114,13 @@ class Lowering(ABC):
             raise Declined(f"the constraint {describe(constraint)} is not linear")
         return self._blocks[source]
 
-    def _size_limit(self) -> tuple[MaxSize, ...]:
+    def _rank_limit(self) -> tuple[MaxSize, ...]:
         """The tightest of them, if there is one."""
         limits = self.statement.size_limits
-        kind = Rank if self.is_matrix else Cardinality
-        for limit in limits:
-            is_on_variable = limit.argument is self.variable and limit.axis is None
-            if not (isinstance(limit, kind) and is_on_variable):
-                raise Declined("a limit on the size is not on the variable itself")
-        if not limits:
-            return ()
-        min_weights = [limit.min_weight for limit in limits if isinstance(limit, Cardinality)]
-        return (MaxSize(min(limit.limit for limit in limits), max(min_weights, default=0.0)),)
+        is_rank = (isinstance(limit, Rank) and limit.argument is self.variable for limit in limits)
+        if self.statement.has_counts or not all(is_rank) or (limits and not self.is_matrix):
+            raise Declined("a limit on the size is not on the variable itself")
+        return (MaxSize(min(limit.limit for limit in limits)),) if limits else ()
 
     @cached_property
     def _dantzig_sets(self) -> list[tuple[DantzigSet, slice]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array, Indices, Matrix, dense
 from cvxsimplex.core.constraints import MaxSize
+from cvxsimplex.core.counts import Box
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.solution import Duals, Multipliers
 from cvxsimplex.expressions import internals as cx
@@ -24,7 +25,7 @@ from cvxsimplex.language.size_sets import Cardinality
 from cvxsimplex.lowering.objective import Objective
 from cvxsimplex.model.diagnostics import warn_of_constant_norms
 from cvxsimplex.model.statement import Statement
-from cvxsimplex.solvers.outer.supports.problem import CountedEntries
+from cvxsimplex.solvers.outer.supports.conflicts import largest_size
 from cvxsimplex.solvers.qp import hessian
 
 
@@ -116,17 +117,19 @@ class ManySimplices:
 
     def size_limit(self, statement: Statement) -> MaxSize | None:
         """For each of the unit simplices."""
-        if not statement.size_limits:
+        if not statement.has_size_limits:
             return None
-        limit, *others = statement.size_limits
+        reason = "a limit on the size is not along the simplices' axis"
+        limit, *others = statement.size_limits or [None]
+        if others or statement.count_limits or not isinstance(limit, Cardinality):
+            raise Declined(reason)
         is_on_variable = limit.argument is statement.space.variables[0]
-        if others or not (
-            isinstance(limit, Cardinality) and is_on_variable and limit.axis == self.axis
-        ):
-            raise Declined("a limit on the size is not along the simplices' axis")
-        entries = CountedEntries(np.zeros(self.dim), np.full(self.dim, np.inf), self.total)
-        size = entries.tightened(MaxSize(limit.limit, limit.min_weight)).size
-        return MaxSize(size, limit.min_weight / self.total)
+        if not is_on_variable or limit.axis != self.axis or np.ptp(limit.min_weights):
+            raise Declined(reason)
+        min_weight = limit.min_weights[0]
+        box = Box(np.zeros(self.dim), np.full(self.dim, np.inf))
+        size = largest_size(MaxSize(limit.limit, min_weight), box, self.total)
+        return MaxSize(size, min_weight / self.total)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def _is_psd(statement: Statement, is_symmetric: bool) -> bool:
     """Whether the constraints say B ⪰ 0, of a symmetric B. Any others are declined."""
     n_cones = len(psd_variables(statement.constraints))
     n_accepted = n_cones if is_symmetric else 0
-    if n_accepted < len(statement.constraints) or statement.size_limits:
+    if n_accepted < len(statement.constraints) or statement.has_size_limits:
         raise Declined("there are constraints other than B ⪰ 0")
     return n_cones > 0
 

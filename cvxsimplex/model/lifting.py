@@ -1,7 +1,9 @@
 """A statement with further variables, which stand for terms that no rule reads as they are."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -13,6 +15,8 @@ from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.trees import Node, nodes, rebuilt
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.model.statement import Statement, is_in_convex_place
+
+Replacements: TypeAlias = Mapping[int, cp.Expression]  # by the id of the node that each replaces
 
 
 class Lifting:
@@ -39,15 +43,14 @@ class Lifting:
         self.statement = copy.copy(self.statement)
         self.statement.constraints = [*self.statement.constraints, *constraints]
 
-    def substitute(self, replacements: dict[int, cp.Expression]) -> None:
-        """Put these expressions in place of the nodes that have these ids."""
-
-        def change(node: Node) -> Node:
-            return replacements[id(node)] if id(node) in replacements else rebuilt(node, change)
-
+    def substitute(self, in_objective: Replacements, in_constraints: Replacements) -> None:
         self.statement = statement = copy.copy(self.statement)
-        statement.objective = change(statement.objective)
-        statement.constraints = [change(constraint) for constraint in statement.constraints]
+        statement.objective = _substituted(statement.objective, in_objective)
+        if in_constraints:
+            statement.constraints = [_substituted(c, in_constraints) for c in statement.constraints]
+
+    def drop_counts(self) -> None:
+        self.statement = self.statement.without_counts()
 
     def lift(self, point: Array) -> Array:
         """A point of the user's statement, as one of the lifted."""
@@ -65,6 +68,12 @@ class Lifting:
     def given_solution(self, lifted: Solution) -> Solution:
         point = self.given_point(lifted.point)
         return replace(lifted, point=point, duals=self.given_duals(lifted.duals))
+
+
+def _substituted(node: Node, replacements: Replacements) -> Node:
+    if id(node) in replacements:
+        return replacements[id(node)]
+    return rebuilt(node, lambda arg: _substituted(arg, replacements))
 
 
 def lift_running_maxima(lifting: Lifting) -> None:
@@ -85,4 +94,4 @@ def lift_running_maxima(lifting: Lifting) -> None:
         gains = levels.args[0][1:] if type(levels) is cp.cumsum else cp.diff(levels)
         lifting.add_constraints(drawdowns >= 0, drawdowns[1:] >= drawdowns[:-1] - gains)
         replacements[key] = levels + drawdowns
-    lifting.substitute(replacements)
+    lifting.substitute(replacements, replacements)

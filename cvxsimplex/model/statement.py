@@ -13,9 +13,10 @@ from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.custom import as_written
 from cvxsimplex.expressions.data import check_data, value_of
 from cvxsimplex.expressions.terms import summands
-from cvxsimplex.expressions.trees import Node, nodes, without_constant
+from cvxsimplex.expressions.trees import Node, nodes, varying_arguments, without_constant
+from cvxsimplex.language.norm0 import is_count
 from cvxsimplex.language.sets import ConvexSet
-from cvxsimplex.language.size_sets import SizeLimit
+from cvxsimplex.language.size_sets import Cardinality, SizeLimit
 from cvxsimplex.model.simplification import needs_simplifying, simplified
 
 
@@ -39,6 +40,7 @@ class Statement:
         constraints: Plain constraints, with the user's own in their order first.
         sets: Each convex set, with the slice of `constraints` that spells it out.
         size_limits: The limits on cardinality or rank, which are not among `constraints`.
+        count_limits: Nor are these, which have only `norm0` and constants.
         hermitian: The ids of the variables that are symmetric or Hermitian.
         space: The variables, without empty ones and the slacks that sets show to CVXPY.
         largest_leaf: The most entries in any Constant or Parameter.
@@ -51,8 +53,11 @@ class Statement:
         self.whole_objective, self.written = _objective_and_constraints(problem, self.sign)
         self.objective, self.constant = without_constant(self.whole_objective)
 
+        plain = [part for part in self.written if not isinstance(part, ConvexSet)]
+        self._has_norm0 = any(map(is_count, nodes([self.objective, *plain])))
         self.constraints: list[cp.Constraint] = []
         self.size_limits: list[SizeLimit] = []
+        self.count_limits: list[cp.Constraint] = []
         self.sets: list[tuple[ConvexSet, slice]] = []
         for constraint in self.written:
             self._add(constraint)
@@ -65,10 +70,30 @@ class Statement:
         leaf_sizes = [leaf.size for root in roots for leaf in check_data(root)]
         self.largest_leaf = max(leaf_sizes, default=0)
 
-    def changed(self, term: cp.Expression | None, *more: cp.Constraint) -> "Statement":
-        """A copy without size limits, with another term to minimise or more constraints."""
+    @property
+    def has_counts(self) -> bool:
+        return self._has_norm0 or any(isinstance(limit, Cardinality) for limit in self.size_limits)
+
+    @property
+    def has_size_limits(self) -> bool:
+        """Of any kind, `norm0` included."""
+        return self._has_norm0 or bool(self.size_limits)
+
+    @property
+    def all_constraints(self) -> list[cp.Constraint]:
+        return [*self.constraints, *self.size_limits, *self.count_limits]
+
+    def without_counts(self) -> "Statement":
+        """A copy for a caller that puts something else in place of each `norm0`."""
         other = copy.copy(self)
-        other.size_limits = []
+        other.size_limits = [part for part in self.size_limits if not isinstance(part, Cardinality)]
+        other.count_limits = []
+        other._has_norm0 = False
+        return other
+
+    def changed(self, term: cp.Expression | None, *more: cp.Constraint) -> "Statement":
+        """A copy with another term to minimise or more constraints."""
+        other = copy.copy(self)
         other.constraints = [*self.constraints, *more]
         if term is not None:
             other.objective = self.objective + self.sign * term
@@ -81,6 +106,8 @@ class Statement:
             self.sets.append((constraint, slice(start, len(self.constraints))))
         elif isinstance(constraint, SizeLimit):
             self.size_limits.append(constraint)
+        elif self._has_norm0 and _has_only_counts(constraint):
+            self.count_limits.append(constraint)
         else:
             self.constraints.append(constraint)
 
@@ -111,6 +138,12 @@ class Statement:
             self.hermitian.add(matrix.id)
         elif not matrix.is_hermitian():  # CVXPY's PSD bears only on the Hermitian part
             self.constraints.append(matrix == matrix.H)
+
+
+def _has_only_counts(node: Node) -> bool:
+    """Whether it has variables, and all of them are inside a `norm0`."""
+    varying = varying_arguments(node)
+    return is_count(node) or (bool(varying) and all(map(_has_only_counts, varying)))
 
 
 def _require_complete(problem: object) -> None:

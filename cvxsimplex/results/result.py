@@ -1,5 +1,6 @@
 """What `solve` and `select` return."""
 
+import math
 from dataclasses import dataclass, field
 
 from cvxsimplex.core.arrays import Array
@@ -16,7 +17,7 @@ class Result:
         status: As in CVXPY. On a nonconvex problem ``"optimal"`` means that the method converged
             to a feasible point, and ``"infeasible_inaccurate"`` that it found none.
         certified: True only when the point meets the constraints and `bound` proves it globally
-            optimal to `tol`.
+            optimal to `tol`, or to `gap` if that was given.
         bound: A proved bound on the optimal value (a lower one when minimising), or None.
         route: Starts with ``"native"``, ``"conic"`` or ``"dccp"``, and says why when not native.
         history: The objective after each outer step of the run that gave the solution, as
@@ -33,6 +34,14 @@ class Result:
     history: list[float] = field(repr=False)
     message: str = ""
     factors: Factors | None = field(default=None, repr=False)
+
+    @property
+    def gap(self) -> float | None:
+        """``abs(value - bound) / abs(value)``, or None without a bound."""
+        if self.bound is None:
+            return None
+        difference = abs(self.value - self.bound)
+        return difference / abs(self.value) if self.value else (math.inf if difference else 0.0)
 
     @property
     def iterations(self) -> int:

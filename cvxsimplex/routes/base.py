@@ -4,7 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
+from cvxsimplex.expressions.linear import constant
+from cvxsimplex.model.statement import Statement
+from cvxsimplex.solvers.outer.branching.tree import Goal
 
 
 class Route(ABC):
@@ -35,3 +39,11 @@ class Route(ABC):
     @abstractmethod
     def typical_points(self, solution: Array) -> list[Array]:
         """After a solve, a few other points of the expected sizes; see `Check`."""
+
+
+def goal_of(statement: Statement, options: Options, finish: bool) -> Goal | None:
+    """None where nobody will read a bound, as on a path without a gap."""
+    if options.gap is None and not finish:
+        return None
+    value = 0.0 if statement.constant is None else constant(statement.constant).real.item()
+    return Goal(statement.sign * value, statement.sign)

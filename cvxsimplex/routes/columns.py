@@ -89,7 +89,7 @@ class ColumnsRoute(Route):
 
         simplices = self._simplices
         _require_dim(simplices, MAX_DIM)
-        if self._statement.size_limits:
+        if self._statement.has_size_limits:
             raise Declined("simplices with weights or bounds take no limit on the size")
         room = simplices.room
         fits = WeightedFits(

@@ -15,7 +15,7 @@ from cvxsimplex.conic.memory import require_conic_memory
 from cvxsimplex.conic.polish import into_domains
 from cvxsimplex.conic.program import Program
 from cvxsimplex.conic.rescaling import solve_accurately
-from cvxsimplex.conic.size_limits import solve_within_size
+from cvxsimplex.conic.size_limits import solve_with_counts, solve_within_rank
 from cvxsimplex.conic.solvers import choose_solver, is_large_linear_programme, name_of
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
@@ -24,9 +24,11 @@ from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.language.dantzig_set import DantzigSet
+from cvxsimplex.model.counting import CountReader
 from cvxsimplex.model.diagnostics import warn_of_constant_norms
+from cvxsimplex.model.lifting import Lifting
 from cvxsimplex.model.statement import Statement
-from cvxsimplex.routes.base import Route
+from cvxsimplex.routes.base import Route, goal_of
 from cvxsimplex.solvers.outer import cccp
 from cvxsimplex.solvers.outer.maximum import Screening, best_over_pieces
 
@@ -41,7 +43,8 @@ class ConicRoute(Route):
         # HiGHS is then the faster, but may omit the certificate of an infeasible model.
         self._has_switched_to_highs = may_switch and is_large_linear_programme(statement)
         self.solver = "HIGHS" if self._has_switched_to_highs else solver
-        self._statement = statement
+        self._lifting = Lifting(statement)
+        self._given = self._statement = statement
         self._options = options
         self._should_warn = bool(reason)
         self._description = f"conic ({name_of(self.solver)}): {reason}"
@@ -52,14 +55,28 @@ class ConicRoute(Route):
         return self._description
 
     def typical_points(self, solution: Array) -> list[Array]:
+        if self._statement.has_counts:  # before any solve
+            CountReader(self._lifting)
+            self._statement = self._lifting.statement
         program = self._first_program or Program(self._statement)
-        return program.magnitudes.typical_points(solution)
+        points = program.magnitudes.typical_points(self._lifting.lift(solution))
+        return [self._lifting.given_point(point) for point in points]
 
     def solve(self, start: Array | None, finish: bool = True) -> Solution:
-        require_conic_memory(self._statement, self.solver)
+        require_conic_memory(self._given, self.solver)
         self._first_program = None
+        self._lifting = lifting = Lifting(self._given)
+        counts = CountReader(lifting).read() if self._given.has_counts else None
+        self._statement = statement = lifting.statement
         try:
-            solution = self._solve(self._statement, start)
+            if counts is None:
+                solution = self._solve(statement, start)
+            else:
+                goal = goal_of(statement, self._options, finish)
+                start = None if start is None else lifting.lift(start)
+                solution = solve_with_counts(
+                    statement, counts, start, self._solve, self._options, goal
+                )
         except NoSolution as failure:
             if self._has_switched_to_highs and failure.status == Status.INFEASIBLE:
                 failure.is_proved = False  # so that the next route gives a certificate
@@ -68,7 +85,9 @@ class ConicRoute(Route):
                     if isinstance(convex_set, DantzigSet):
                         self._raise_if_empty(convex_set, failure)
             raise
-        return replace(solution, point=into_domains(self._statement, solution.point))
+        return lifting.given_solution(
+            replace(solution, point=into_domains(statement, solution.point))
+        )
 
     def _raise_if_empty(self, dantzig_set: DantzigSet, failure: NoSolution) -> None:
         """Blame the failure on a set whose radius is too small, and give the least that is not."""
@@ -84,9 +103,9 @@ class ConicRoute(Route):
             )
 
     def _solve(self, statement: Statement, start: Array | None, confirm: bool = True) -> Solution:
-        """Any statement. A search under a size limit calls this again for its subproblems."""
+        """Any statement without counts. A search calls this again for its subproblems."""
         if statement.size_limits:
-            return solve_within_size(statement, start, self._solve, self._options)
+            return solve_within_rank(statement, start, self._solve, self._options)
         self._options.require_time()
         program = Program(statement)
         if self._first_program is None:

@@ -9,6 +9,7 @@ from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.options import Options
+from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.solution import Multipliers, Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.expressions.attributes import other_attributes
@@ -17,9 +18,10 @@ from cvxsimplex.lowering.base import Lowering
 from cvxsimplex.lowering.columns import sums_along_an_axis
 from cvxsimplex.lowering.matrices import MatrixLowering
 from cvxsimplex.lowering.vectors import VectorLowering
+from cvxsimplex.model.counting import CountReader
 from cvxsimplex.model.lifting import Lifting, lift_running_maxima
 from cvxsimplex.model.statement import Statement
-from cvxsimplex.routes.base import Route
+from cvxsimplex.routes.base import Route, goal_of
 from cvxsimplex.routes.columns import ColumnsRoute
 from cvxsimplex.routes.limits import within_limits
 
@@ -45,13 +47,21 @@ def native_route(statement: Statement, options: Options, varying: Parameters) ->
 
 def vector_route(statement: Statement, options: Options, varying: Parameters) -> Route:
     lifting = Lifting(statement)
+    counting = CountReader(lifting) if statement.has_counts else None
     lift_running_maxima(lifting)
-    return NativeRoute(lifting, VectorLowering(lifting.statement, varying), options)
+    return NativeRoute(lifting, VectorLowering(lifting.statement, varying), options, counting)
 
 
 class NativeRoute(Route):
-    def __init__(self, lifting: Lifting, lowering: Lowering, options: Options) -> None:
-        self.lowering = lowering
+    def __init__(
+        self,
+        lifting: Lifting,
+        lowering: Lowering,
+        options: Options,
+        counting: CountReader | None = None,
+    ) -> None:
+        self._lowering = lowering
+        self._counting = counting
         self._lifting = lifting
         self._options = options
         self.forget_solutions()
@@ -68,17 +78,23 @@ class NativeRoute(Route):
     def typical_points(self, solution: Array) -> list[Array]:
         rng = np.random.default_rng(0)
         lifted = self._lifting.lift(solution)
-        points = [self.lowering.typical_point(lifted, rng) for _ in range(2)]
+        points = [self._lowering.typical_point(lifted, rng) for _ in range(2)]
         return [self._lifting.given_point(point) for point in points]
 
+    def problem(self) -> Problem:
+        """At the Parameters' current values."""
+        problem = self._lowering.problem()
+        return problem if self._counting is None else problem.plus(self._counting.read())
+
     def solve(self, start: Array | None, finish: bool = True) -> Solution:
-        lowering = self.lowering
+        lowering = self._lowering
         lifting = self._lifting
-        problem = lowering.problem()
+        problem = self.problem()
         if start is not None:
-            start = lowering.point(lifting.lift(start)) if np.isfinite(start).all() else None
+            start = self._start_of(start, problem)
+        goal = goal_of(lowering.statement, self._options, finish)
         try:
-            call = partial(self._solver.solve, problem, start, finish)
+            call = partial(self._solver.solve, problem, start, finish, goal)
             solution = within_limits(call, lowering.statement, self._options)
         except NoSolution as failure:
             if isinstance(failure.certificate, Multipliers):
@@ -91,3 +107,11 @@ class NativeRoute(Route):
         return lifting.given_solution(
             replace(solution, point=coordinates(solution.point), duals=duals)
         )
+
+    def _start_of(self, start: Array, problem: Problem) -> Array | None:
+        """Where only the counted variables have values, those still give a support."""
+        if not np.isfinite(start).all():
+            if self._counting is None or not problem.is_convex:
+                return None
+            start = np.nan_to_num(start)
+        return self._lowering.point(self._lifting.lift(start))

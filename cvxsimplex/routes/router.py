@@ -59,7 +59,9 @@ class Router:
         self._varying = varying
         self._first_route = _fastest_route(statement, options, varying)
         self.route = self._first_route
-        self.check = Check(statement, options.tol, lambda point: self.route.typical_points(point))
+        self.check = Check(
+            statement, options.tol, lambda point: self.route.typical_points(point), options.gap
+        )
 
     @property
     def is_native(self) -> bool:

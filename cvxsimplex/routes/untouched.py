@@ -29,7 +29,7 @@ _ZERO = 1e-9  # of a set's total, for a solver's weight or eigenvalue to count a
 
 def is_convex_as_written(statement: Statement) -> bool:
     """CVXPY's rules, but to them any tiny matrix is both positive and negative semidefinite."""
-    if statement.size_limits:
+    if statement.has_size_limits:
         return False
     if not all(constraint.is_dcp() for constraint in statement.constraints):
         return False

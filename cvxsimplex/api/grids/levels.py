@@ -143,5 +143,5 @@ def _with_variable_for(
 
 
 def _is_in_objective_or_size_limit(parameter: cp.Parameter, statement: Statement) -> bool:
-    roots = [statement.objective, *statement.size_limits]
+    roots = [statement.objective, *statement.size_limits, *statement.count_limits]
     return any(depends_on(root, parameter) for root in roots)

@@ -11,6 +11,7 @@ from cvxsimplex.api.selecting.terms import Unpenalised, sum_of_terms
 from cvxsimplex.api.selecting.traced import Fit, Fits, TracedProblem
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import MaxSize
+from cvxsimplex.core.counts import Counts
 from cvxsimplex.core.domains import SimplexDomain, SpectraplexDomain
 from cvxsimplex.core.errors import Declined, NoSolution
 from cvxsimplex.core.options import Options
@@ -101,8 +102,12 @@ class _Refitter:
         problem = self._lowered()
         if problem is None:
             return None
-        if not any(limit.min_weight for limit in problem.find_all(MaxSize)):
-            problem = problem.without(MaxSize)  # a refit is no larger than its start
+        problem = problem.without(MaxSize)  # a refit is no larger than its start
+        counts = problem.find(Counts)
+        if counts is not None and not (
+            counts.least.any() or counts.centres.any() or counts.has_fees
+        ):
+            problem = problem.without(Counts)
         if problem.penalties or problem.constraints:
             return None
         loss = problem.loss
@@ -117,7 +122,7 @@ class _Refitter:
     def _lowered(self) -> Problem | None:
         try:
             route = native_route(self._statement(), self._options, ())
-            return route.lowering.problem() if isinstance(route, NativeRoute) else None
+            return route.problem() if isinstance(route, NativeRoute) else None
         except Declined:
             return None
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array, inner
 from cvxsimplex.core.constraints import MaxSize
+from cvxsimplex.core.counts import Counts
 from cvxsimplex.core.definiteness import is_convex_on_plane
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.majorant import Majorant
@@ -142,7 +143,8 @@ class Batch:
         penalties = (NegativeSquares(self.concavity),) if self.concavity else ()
         problem = Problem(loss, SimplexDomain(linear.size), penalties)
         unbounded = Solution(relaxed, -math.inf)
-        return NativeSolver(options).search(problem, limit, unbounded, patience=0).point
+        counts = Counts.at_most(linear.size, limit.size, limit.min_weight)
+        return NativeSolver(options).search(problem, counts, unbounded).point
 
 
 class _BatchSolver(ConvexSolver):

@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.core.constraints import GradientBall, LossLimit, MaxSize
+from cvxsimplex.core.constraints import GradientBall, MaxSize
+from cvxsimplex.core.counts import Counts
 from cvxsimplex.core.domains import Domain, SimplexDomain, SpectraplexDomain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.majorant import CONVEX_PART_ONLY
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.penalties import EuclideanNorm, LargestEntry
+from cvxsimplex.core.penalties import LargestEntry
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Solution
@@ -31,11 +33,12 @@ from cvxsimplex.solvers.convex.polytope import PolytopeSolver
 from cvxsimplex.solvers.convex.quadratic import DenseQuadraticSolver, QuadraticSolver
 from cvxsimplex.solvers.convex.reciprocal import least_cost
 from cvxsimplex.solvers.convex.saddle_form import has_cheap_dense_steps
-from cvxsimplex.solvers.native.supports import NativeSupports, QuadraticSupports
+from cvxsimplex.solvers.native.counting.prover import Prover, has_concave_squares
+from cvxsimplex.solvers.native.counting.supports import Solve
 from cvxsimplex.solvers.outer import cccp
+from cvxsimplex.solvers.outer.branching.tree import Goal
 from cvxsimplex.solvers.outer.maximum import Maximum, Screening, best_over_pieces
 from cvxsimplex.solvers.outer.rank import RankSearch
-from cvxsimplex.solvers.outer.supports.search import SupportSearch
 
 # In order of preference. After any `_specialists`, a problem goes to the first that accepts it.
 CONVEX_SOLVERS: list[type[ProblemSolver]] = [
@@ -51,7 +54,6 @@ CONVEX_SOLVERS: list[type[ProblemSolver]] = [
     GradientSolver,
 ]
 _LONG_PROJECTION = 500  # entries, from which one sort beats growing an active set
-_PATIENCE = 25  # of the search over supports
 
 
 def solver_type(problem: Problem) -> type[ProblemSolver]:
@@ -100,16 +102,32 @@ class NativeSolver:
         self._last: Array | None = None
         self._last_domain: Domain | None = None
 
-    def solve(self, problem: Problem, start: Array | None = None, finish: bool = True) -> Solution:
+    def solve(
+        self,
+        problem: Problem,
+        start: Array | None = None,
+        finish: bool = True,
+        goal: Goal | None = None,
+    ) -> Solution:
         """Without `finish`, multipliers and bounds may be left out.
 
         CCCP begins at `start`. A global method needs none, and a search only adds it to its own.
+        With a `goal`, branch and bound follows where it applies.
 
         Raises:
             Declined: If no native method takes all the problem's parts.
         """
         if (limit := problem.find(MaxSize)) is not None:
-            return self._within_size(problem.without(MaxSize), limit, start)
+            if isinstance(problem.domain, SpectraplexDomain):
+                return self._within_rank(problem.without(MaxSize), limit, start)
+            counts = Counts.at_most(problem.domain.dim, limit.size, limit.min_weight)
+            problem = problem.without(MaxSize).plus(counts)
+        if (found := problem.find(Counts)) is not None:
+            return self._with_counts(problem.without(Counts), found, start, goal)
+        if goal is not None and self.options.gap is not None and has_concave_squares(problem):
+            local = self.solve(problem, start)
+            self.description += ", with branch and bound"
+            return Prover(self._inner_solve(), self.options).over_ranges(problem, local, goal)
         if problem.domain != self._last_domain:
             self._last = None
         self._last_domain = problem.domain
@@ -121,22 +139,13 @@ class NativeSolver:
         self._last = solution.point
         return solution
 
-    def search(
-        self,
-        unlimited: Problem,
-        limit: MaxSize,
-        relaxed: Solution,
-        start: Array | None = None,
-        patience: int = _PATIENCE,
-    ) -> Solution:
-        """The best support found for a vector, given the solution without the limit."""
-        inner_solver = NativeSolver(replace(self.options, starts=1, verbose=False))
-        kind = QuadraticSupports if isinstance(unlimited.loss, Quadratic) else NativeSupports
-        supports = kind(unlimited, limit, relaxed, inner_solver.solve, self.options, patience)
-        if (solution := supports.enumerated()) is None:
-            first_starts = [] if start is None else [start]
-            solution = SupportSearch(supports).run(first_starts).bounded_by(relaxed)
-        return supports.finish(solution)
+    def search(self, unlimited: Problem, counts: Counts, relaxed: Solution) -> Solution:
+        """A brief one, given the solution without the counts."""
+        prover = Prover(self._inner_solve(), self.options)
+        return prover.over_supports(unlimited, counts, relaxed, None, None, patience=0)
+
+    def _inner_solve(self) -> Solve:
+        return NativeSolver(replace(self.options, starts=1, verbose=False, gap=None)).solve
 
     def _by_first_able(
         self, kind: type[ProblemSolver], problem: Problem, start: Array | None, finish: bool
@@ -184,30 +193,29 @@ class NativeSolver:
             screening = _screen_entries(solver, term)
         return best_over_pieces(solver, maximum, screening)
 
-    def _within_size(self, unlimited: Problem, limit: MaxSize, start: Array | None) -> Solution:
-        domain = unlimited.domain
-        if not isinstance(domain, SpectraplexDomain):
-            _require_searchable(unlimited)
+    def _with_counts(
+        self, unlimited: Problem, counts: Counts, start: Array | None, goal: Goal | None
+    ) -> Solution:
+        if unlimited.concavity is None or unlimited.find(GradientBall) is not None:
+            raise Declined("a count is mixed with another nonconvex term or a Dantzig set")
+        relaxed = self.solve(unlimited, start)
+        needs_proof = self.options.gap is not None and not unlimited.is_convex
+        if counts.is_met_by(relaxed.point) and not (counts.cost(relaxed.point) or needs_proof):
+            return relaxed
+        self.description += ", with a search over supports"
+        prover = Prover(self._inner_solve(), self.options)
+        return prover.over_supports(unlimited, counts, relaxed, start, goal)
+
+    def _within_rank(self, unlimited: Problem, limit: MaxSize, start: Array | None) -> Solution:
+        domain = cast(SpectraplexDomain, unlimited.domain)
         relaxed = self.solve(unlimited, start)
         if limit.is_met_by(domain.spectrum(relaxed.point)):
             return relaxed
-        if not isinstance(domain, SpectraplexDomain):
-            self.description += ", with a search over supports"
-            return self.search(unlimited, limit, relaxed, start)
         self.description += ", with hard thresholding"
         assert self._solver is not None
         descend = partial(_hard_threshold, unlimited, limit.size, relaxed.point, self.options)
         search = RankSearch(descend, domain, limit.size, relaxed, relaxed.point)
         return search.run(self.options, self._solver.objective_tolerance)
-
-
-def _require_searchable(problem: Problem) -> None:
-    has_other_nonconvex_term = problem.concavity is None
-    if has_other_nonconvex_term or problem.find(GradientBall) is not None:
-        raise Declined("a limit on the size is mixed with another nonconvex term or a Dantzig set")
-    has_other_parts = any(isinstance(part, EuclideanNorm | LossLimit) for part in problem.parts)
-    if has_other_parts or not isinstance(problem.domain, SimplexDomain):
-        raise Declined("the native search over supports needs one simplex, and no norm or limit")
 
 
 def _screen_entries(solver: QuadraticSolver, term: LargestEntry) -> Screening:

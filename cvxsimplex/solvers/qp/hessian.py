@@ -219,4 +219,4 @@ class CachedRows:
                 self._rows = {}
                 missing = wanted
             self._rows |= zip(missing, rows(self._loss, np.array(missing), dim))
-        return np.array([self._rows[j] for j in wanted]).reshape(-1, dim)
+        return np.array([self._rows[j] for j in wanted]).reshape(len(wanted), dim)

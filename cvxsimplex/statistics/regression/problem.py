@@ -9,14 +9,15 @@ import scipy.sparse as sp
 
 from cvxsimplex.core.arrays import Array, Indices, Matrix, dense, dense_if_filled
 from cvxsimplex.core.constraints import MaxSize
+from cvxsimplex.core.counts import Counts
 from cvxsimplex.core.domains import SimplexDomain, SpectralDomain
 from cvxsimplex.core.operators import Design
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import LeastSquares, Quadratic
 from cvxsimplex.core.solution import Solution
+from cvxsimplex.solvers.native.counting.quadratic import QuadraticSupports
 from cvxsimplex.solvers.native.solver import NativeSolver
-from cvxsimplex.solvers.native.supports import QuadraticSupports
 from cvxsimplex.solvers.outer.supports.swaps import SwapEstimates
 from cvxsimplex.solvers.qp import hessian
 from cvxsimplex.solvers.qp.batch_kernel import minimize_each
@@ -222,10 +223,10 @@ class Regression:
         union = np.flatnonzero(point + self.erm)
         problem = Problem(self.risk.restrict(union), replace(self.domain, dim=union.size))
         solution = Solution(point[union], 0.0)
-        limit = MaxSize(int(np.count_nonzero(solution.point)))
+        counts = Counts.at_most(union.size, np.count_nonzero(solution.point))
         solve = NativeSolver(self.options).solve
-        supports = QuadraticSupports(problem, limit, solution, solve, self.options, patience=0)
-        changes = SwapEstimates(supports.local_model(solution), supports.entries, limit).exchanges
+        supports = QuadraticSupports(problem, counts, solution, solve, self.options, patience=0)
+        changes = SwapEstimates(supports.local_model(solution), supports).exchanges
         return changes[:-1].min(axis=1)  # the last row only adds
 
     def simulated(self, point: Array, sigma: float) -> "Regression":

@@ -1,6 +1,9 @@
 """Any feasible support, or proof that there is none, by a mixed-integer linear programme.
 
-find z, and u in {0, 1}ⁿ,   with z in the polyhedron,  least · u ≤ x(z) ≤ most · u,  Σu ≤ k
+Find z in the polyhedron, and u in {0, 1}ⁿ within the counts' limits, such that each entry's size
+is at most zero where u = 0, and at least its minimum where u = 1:
+
+    depth + (least − depth) · u  ≤  size(z)  ≤  most · u,   for sizes in [depth, most]
 """
 
 from dataclasses import dataclass, replace
@@ -8,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.core.arrays import Array, Coefficients, Mask, SparseMatrix
+from cvxsimplex.core.arrays import Array, Coefficients, Mask, SparseMatrix, entries_at
+from cvxsimplex.core.counts import Counts
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.status import Status
@@ -17,7 +21,7 @@ from cvxsimplex.solvers import highs
 
 @dataclass(frozen=True, eq=False)
 class Polyhedron:
-    """The feasible z of a `programme`. The counted entries are x = units · (map z + base)."""
+    """The feasible z of a `programme`. The coordinates are x = units · (map z + base)."""
 
     programme: highs.Programme
     map: SparseMatrix
@@ -41,39 +45,46 @@ class Polyhedron:
 
 
 def feasible_support(
-    polyhedron: Polyhedron, least: Array, most: Array, size: int, options: Options
+    polyhedron: Polyhedron, counts: Counts, size_range: tuple[Array, Array], options: Options
 ) -> Mask:
-    """`least` and `most` are finite, and bound each entry that is used. All False if time runs out.
+    """The sizes have a finite range. All False if time runs out.
 
     Raises:
-        NoSolution: If no support of that size is feasible.
+        NoSolution: If no support is feasible.
     """
-    programme = _with_indicators(polyhedron, least, most, size)
+    programme = _with_indicators(polyhedron, counts, *size_range)
     solver = highs.run(programme, highs.feasibility_settings(options), options)
     if highs.is_infeasible(solver):
-        message = f"No point with at most {size} nonzeros meets the other constraints."
+        size = f"at most {counts.limits[0]:g}" if counts.limits.size == 1 else "such"
+        message = f"No point with {size} nonzeros meets the other constraints."
         raise NoSolution(Status.INFEASIBLE, message, is_proved=True)
     found = solver.getSolution()
     if not found.value_valid:
-        return np.zeros(least.size, dtype=bool)
-    return np.rint(found.col_value[-least.size :]) == 1
+        return np.zeros(counts.n_entries, dtype=bool)
+    return np.rint(found.col_value[-counts.n_entries :]) == 1
 
 
 def _with_indicators(
-    polyhedron: Polyhedron, least: Array, most: Array, size: int
+    polyhedron: Polyhedron, counts: Counts, depth: Array, most: Array
 ) -> highs.Programme:
     given = polyhedron.programme
-    n = least.size
-    base = np.broadcast_to(polyhedron.base, n)
-    at_most = sp.hstack([polyhedron.map, sp.diags_array(-most / polyhedron.units)])
-    at_least = sp.hstack([-polyhedron.map, sp.diags_array(least / polyhedron.units)])
-    stated_and_count = sp.block_diag([sp.csr_array(given.rows), sp.csr_array(np.ones((1, n)))])
-    rows = sp.csc_array(sp.vstack([stated_and_count, at_most, at_least]))
+    n = counts.n_entries
+    units = entries_at(polyhedron.units, counts.places)
+    sizes = sp.diags_array(counts.sides) @ polyhedron.map[counts.places]
+    at_zero = counts.sides * (entries_at(polyhedron.base, counts.places) - counts.centres / units)
+    at_most = sp.hstack([sizes, sp.diags_array(-most / units)])
+    at_least = sp.hstack([-sizes, sp.diags_array((counts.least - depth) / units)])
+    scales = np.abs(counts.limits) + (counts.limits == 0)
+    of_counts = sp.csr_array(counts.rows / scales[:, None])
+    stated_and_counts = sp.block_diag([sp.csr_array(given.rows), of_counts])
+    rows = sp.csc_array(sp.vstack([stated_and_counts, at_most, at_least]))
     return highs.Programme(
         cost=np.zeros(rows.shape[1]),
         rows=rows,
-        row_lower=np.append(given.row_lower, np.full(2 * n + 1, -np.inf)),
-        row_upper=np.concatenate([given.row_upper, [size], -base, base]),
+        row_lower=np.append(given.row_lower, np.full(2 * n + scales.size, -np.inf)),
+        row_upper=np.concatenate(
+            [given.row_upper, counts.limits / scales, -at_zero, at_zero - depth / units]
+        ),
         lower=np.append(given.lower, np.zeros(n)),
         upper=np.append(given.upper, np.ones(n)),
         is_integer=np.append(given.is_integer, np.ones(n, dtype=bool)),

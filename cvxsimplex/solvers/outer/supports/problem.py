@@ -1,77 +1,28 @@
-"""What the search asks of a problem with a limit on its nonzeros, on any route."""
+"""What the search asks of a problem with counts, on any route."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Indices, Mask
+from cvxsimplex.core.arrays import Array, Indices
 from cvxsimplex.core.constraints import MaxSize
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.counts import OFF, ON, OPEN, Box, Counts
+from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
-from cvxsimplex.core.status import Status
+from cvxsimplex.solvers.outer.boxes import BoxProblem
+from cvxsimplex.solvers.outer.supports.conflicts import as_max_size, largest_size
 from cvxsimplex.solvers.outer.supports.feasibility import Polyhedron
 from cvxsimplex.solvers.qp.hessian import CachedRows
-
-_SLACK = 1 + 1e-12  # so that rounding in the user's numbers makes nothing infeasible
-
-
-@dataclass(frozen=True, eq=False)
-class CountedEntries:
-    """The entries that a limit counts: their bounds, and their sum if they form one simplex."""
-
-    lower: Array
-    upper: Array
-    total: float = math.inf
-
-    @property
-    def is_required(self) -> Mask:
-        return self.lower > 0
-
-    def range_in_use(self, min_weight: float) -> tuple[Array, Array]:
-        """The least and the most that each entry can be, if it is in the support."""
-        return np.maximum(self.lower, min_weight or -np.inf), np.minimum(self.upper, self.total)
-
-    def tightened(self, limit: MaxSize) -> MaxSize:
-        """The limit, at the most nonzeros that a feasible point can have.
-
-        Raises:
-            NoSolution: If counting alone shows that there is no such point.
-        """
-        if self.total == math.inf:
-            return limit
-        size = limit.size
-        if limit.min_weight:
-            size = min(size, int(self.total * _SLACK / limit.min_weight))
-        if cause := self._conflict(size, limit.min_weight):
-            raise NoSolution(Status.INFEASIBLE, cause, is_proved=True)
-        return replace(limit, size=size)
-
-    def _conflict(self, size: int, min_weight: float) -> str:
-        n_required = np.count_nonzero(self.is_required)
-        if n_required > size:
-            return (
-                f"{n_required} entries have positive lower bounds, "
-                f"but at most {size} can be nonzero."
-            )
-        is_usable = self.upper * _SLACK >= min_weight
-        if size == 0 or not is_usable.any() or not is_usable[self.is_required].all():
-            return f"min_weight = {min_weight:.6g} is above the total or the upper bounds."
-        most = np.sort(self.upper[is_usable])[::-1][:size].sum()
-        if most * _SLACK < self.total:
-            return (
-                f"With {size} nonzeros the upper bounds sum to {most:.12g}, "
-                f"under {self.total:.12g}."
-            )
-        return ""
 
 
 @dataclass(frozen=True, eq=False)
 class LocalModel:
-    """A quadratic model of the Lagrangian in the counted entries, around the point x.
+    """A quadratic model of the Lagrangian in the coordinates, around the point x.
 
     Attributes:
         gradient: Of its smooth part, which includes −Σ concavity · x².
@@ -89,40 +40,70 @@ class LocalModel:
     trading_rates: Array
 
 
-class SupportProblem(ABC):
-    """A problem that can be solved on any support: a sorted array of places among the entries.
+class SupportProblem(BoxProblem):
+    """A problem that can be solved on any support: the sorted places of the entries that are on.
 
     Attributes:
-        relaxed: The solution without the limit.
-        objective_tolerance: Differences in the objective below this mean nothing.
+        total: The coordinates' sum, if they form one simplex; otherwise infinite.
+        limit: The counts, if they are no more than that on such a simplex.
         patience: How many perturbed restarts in a row may fail before the search ends.
         n_swaps: How many swaps are solved before a support counts as a local minimum.
-        has_exact_model: Whether `local_model` is the objective itself, so that a swap which it
-            finds no good need not be solved.
-        is_plain: Whether the objective is convex, and the simplex the only constraint.
+        is_plain: Whether the objective is convex, and the simplex and `limit` the only constraints.
     """
 
-    entries: CountedEntries
-    limit: MaxSize
-    relaxed: Solution
-    options: Options
-    objective_tolerance: float
     patience: int
     n_swaps: int
-    has_exact_model: bool
     is_plain: bool
 
-    @abstractmethod
-    def counted(self, solution: Solution) -> Array:
-        """The values of the counted entries."""
+    def __init__(
+        self,
+        counts: Counts,
+        stated: Box,
+        implied: Box,
+        total: float,
+        relaxed: Solution,
+        options: Options,
+    ) -> None:
+        """Raises `NoSolution` if counting alone shows that no point is feasible."""
+        self.total = total
+        self.limit: MaxSize | None = None
+        if total < math.inf:
+            positive = counts.only((counts.sides > 0) | (counts.centres != 0))
+            if (limit := as_max_size(positive, stated.lower.size)) is not None:
+                self.limit = replace(limit, size=largest_size(limit, stated, total))
+                counts = Counts.at_most(stated.lower.size, self.limit.size, limit.min_weight)
+        super().__init__(counts, stated, implied, relaxed, options)
 
-    @abstractmethod
-    def solve_on(self, support: Indices, min_weight: float) -> Solution | None:
-        """The minimum with the other counted entries at zero, or None if that is infeasible."""
+    @cached_property
+    def has_exact_model(self) -> bool:
+        """Whether `local_model` is the objective, so a swap that it rejects need not be solved."""
+        return False
+
+    def solve_on(self, support: Indices, is_final: bool = True) -> Solution | None:
+        """The minimum with the other entries off, or None if none is found.
+
+        Unless it `is_final`, the minimum sizes and the tallies are left out.
+        """
+        state = np.full(self.counts.n_entries, OFF, dtype=np.int8)
+        state[support] = ON if is_final else OPEN
+        if (box := self.counts.box(state, self.stated)) is None:
+            return None
+        try:
+            found = self.solve_on_box(box)
+        except Declined:  # one support must not end the search
+            return None
+        return None if found is None else self.with_fees(found)
+
+    def solve_on_box(self, box: Box) -> Solution | None:
+        """`solve_within` for the search, which needs no bound and leaves few coordinates free."""
+        return self.solve_within(box)
+
+    def support_of(self, solution: Solution) -> Indices:
+        return np.flatnonzero(self.counts.sizes(solution.point) > 0)
 
     @abstractmethod
     def local_model(self, solution: Solution) -> LocalModel:
-        """Around a solution of `solve_on`."""
+        """Around a solution of `solve_within`."""
 
     @abstractmethod
     def concavities(self) -> Array:
@@ -130,12 +111,12 @@ class SupportProblem(ABC):
 
     @abstractmethod
     def solve_with_concavity(self, concavity: float, start: Solution) -> Solution:
-        """Without the limit, and with that weight of −‖x‖² added."""
+        """Without the counts, and with that weight of −‖x‖² added."""
 
     @abstractmethod
     def polyhedron(self) -> Polyhedron | None:
-        """The other constraints, or None if they are not piecewise linear."""
+        """One that holds the feasible set without the counts, or None."""
 
     def more_starts(self, best: Solution | None) -> Iterator[Array]:
-        """Further weights whose largest entries make promising supports, given the best so far."""
+        """Further points whose largest entries make promising supports, given the best so far."""
         yield from ()

@@ -1,0 +1,1 @@
+"""The perspective relaxation of a quadratic with counts, and its compiled solver."""
