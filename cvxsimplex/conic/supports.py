@@ -29,6 +29,7 @@ from cvxsimplex.core.status import Status
 from cvxsimplex.expressions.linear import selection
 from cvxsimplex.expressions.matrices import magnitudes
 from cvxsimplex.model.statement import Statement
+from cvxsimplex.solvers.outer.branching.tree import Goal
 from cvxsimplex.solvers.outer.supports.feasibility import Polyhedron
 from cvxsimplex.solvers.outer.supports.problem import LocalModel, SupportProblem
 from cvxsimplex.solvers.qp import hessian
@@ -204,8 +205,9 @@ class ConicSupports(SupportProblem):
         if total == math.inf or len(rows.rows) > 1 or rows.lower.any() or rows.upper.min() < total:
             problem = problem.plus(rows)
         found = x.copy()
+        quiet = replace(self.options, gap=None, verbose=False)
         try:
-            found[places] = NativeSolver(self.options).solve(problem, finish=False).point
+            found[places] = NativeSolver(quiet).solve(problem, goal=Goal()).point
         except (NoSolution, Declined):  # the conic solves have the last word on feasibility
             return None
         return found

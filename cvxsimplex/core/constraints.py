@@ -70,7 +70,7 @@ class LinearConstraints:
         )
 
     def restrict(self, support: Indices, rest: Array | None = None) -> "LinearConstraints":
-        """The constraints on the entries in `support`, when the others are zero, or as in `rest`."""
+        """Those on the entries in `support`, when the others are zero, or as in `rest`."""
         trades = self.trades
         taken: Coefficients = 0.0 if rest is None else self.rows @ rest
         if trades is not None:

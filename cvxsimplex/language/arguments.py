@@ -38,7 +38,7 @@ def as_setting(name: str, value: Setting, *, zero_ok: bool = False) -> cp.Expres
 def as_entry_setting(name: str, value: ExpressionLike, shape: tuple[int, ...]) -> cp.Expression:
     """Nonnegative numbers that are checked now, or Parameters, which broadcast to `shape`."""
     if not isinstance(value, cp.Expression):
-        is_number = np.ndim(value) == 0
+        is_number = np.isscalar(value) or value is None
         numbers = as_number(name, value, zero_ok=True) if is_number else as_array(name, value)
         entry_values(name, np.asarray(numbers), shape)
         return cp.Constant(numbers)

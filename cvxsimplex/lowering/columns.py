@@ -120,8 +120,10 @@ class ManySimplices:
         if not statement.has_size_limits:
             return None
         reason = "a limit on the size is not along the simplices' axis"
-        limit, *others = statement.size_limits or [None]
-        if others or statement.count_limits or not isinstance(limit, Cardinality):
+        if len(statement.size_limits) != 1 or statement.count_limits:
+            raise Declined(reason)
+        (limit,) = statement.size_limits
+        if not isinstance(limit, Cardinality):
             raise Declined(reason)
         is_on_variable = limit.argument is statement.space.variables[0]
         if not is_on_variable or limit.axis != self.axis or np.ptp(limit.min_weights):

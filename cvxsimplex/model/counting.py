@@ -5,7 +5,7 @@ that shares a constraint with other terms: that variable is its *tally*.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -21,6 +21,7 @@ from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.linear import constant, expand, is_linear
 from cvxsimplex.expressions.rows import oriented
 from cvxsimplex.expressions.trees import Node, nodes
+from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.language.norm0 import Norm0, is_count
 from cvxsimplex.language.size_sets import Cardinality
@@ -52,7 +53,19 @@ class _Entries:
             return None
         (used,) = np.nonzero(slopes)
         centres = -affine.offset[used] / slopes[used] + 0.0  # never −0.0
-        return cls(used, places[used], centres, slopes[used])
+        entries = cls(used, places[used], centres, slopes[used])
+        is_rounded = (np.abs(entries.slopes) != 1) & (centres != 0)
+        return entries._with_exact_centres(expr, space) if is_rounded.any() else entries
+
+    def _with_exact_centres(self, expr: cp.Expression, space: Coordinates) -> "_Entries":
+        """In prices · (w − held), the centre is held itself, and not a neighbouring number."""
+        centres = self.centres
+        for toward in (-np.inf, np.inf, self.centres):
+            point = np.zeros(space.size)
+            point[self.places] = np.nextafter(self.centres, toward)
+            is_zero = Evaluator(space.unpack(point))(expr).ravel()[self.used] == 0
+            centres = np.where(is_zero, point[self.places], centres)
+        return replace(self, centres=centres)
 
 
 class CountReader:

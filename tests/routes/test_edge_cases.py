@@ -19,7 +19,7 @@ MODELS = {
     ),
     "finite set": (A @ x, [cs.Simplex(x), cp.FiniteSet(x[2], [0, 0.25])], 0.25),
     "bounded only by the limit": (A @ x, [cs.Cardinality(x, 1), cp.sum(x) == 1], 0.1),
-    "empty support": (cp.sum_squares(x + A), [cs.Cardinality(x, 2, 0.4)], 0.35),
+    "empty support": (cp.sum_squares(x + A), [cs.Cardinality(x, 2, 1.1)], 0.35),
     "no start is feasible": (
         cp.norm(x),
         [cs.Simplex(x), cs.Cardinality(x, 3, 1 / 3), x[0] + x[1] <= 0.5],

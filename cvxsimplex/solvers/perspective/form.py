@@ -1,86 +1,24 @@
 """A quadratic `Problem` with `Counts`, as the nonnegative columns that the kernel takes.
 
-Each coordinate has an *anchor* at its centre, or at a holding or a bound, and a column for each side
-of it. A second centre or holding is one more anchor, which a row ties to the first. Absolute values
-are then linear, and an inequality gets a slack column. The rows R s = b are not kept apart: the
-objective has ν · (Rs − b) + ρ ‖Rs − b‖², which is zero on them, and so keeps every bound true.
+They are those of a `Layout`, and a slack for each inequality. The rows R s = b are not kept apart:
+the objective has ν · (Rs − b) + ρ ‖Rs − b‖², which is zero on them, and so keeps every bound true.
 """
 
-from dataclasses import dataclass
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Indices, Mask
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.counts import Box, Counts
 from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.solvers.perspective.kernel import Columns
-from cvxsimplex.solvers.qp import hessian
+from cvxsimplex.solvers.perspective.layout import Layout
 
 _STIFFNESS = 1e6  # ρ; the bound loses about (the error in ν)² / 4ρ
 _ROUNDING = 1e-15  # of the terms that a bound sums
 _LEAST_SCALE = 1e-4  # of the loss's curvature, for the objective's unit at an exact fit
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Column j is sides[j] · (x[places[j]] − anchors[j]) where that is positive, and else zero.
-
-    The entries come first. Only the columns of a coordinate's first anchor make up x.
-    """
-
-    origin: Array
-    places: Indices
-    anchors: Array
-    sides: Array
-    is_first: Mask
-
-    @classmethod
-    def of(cls, counts: Counts, holdings: Array, box: Box) -> Self:
-        """`holdings` is NaN where a coordinate has no kink."""
-        dim = holdings.size
-        (kinks,) = np.nonzero((holdings > box.lower) & (holdings < box.upper))
-        origin = np.clip(0.0, *box)
-        origin[kinks] = holdings[kinks]
-        farthest_first = np.argsort(-np.abs(counts.centres))
-        origin[counts.places[farthest_first]] = counts.centres[farthest_first]
-        of_entries = counts.places + 1j * counts.centres
-        keys = np.unique(
-            np.r_[np.arange(dim) + 1j * origin, kinks + 1j * holdings[kinks], of_entries]
-        )
-        others = [keys[~np.isin(keys, of_entries[counts.sides == side])] for side in (1, -1)]
-        up = others[0][box.upper[others[0].real.astype(np.intp)] > others[0].imag]
-        down = others[1][box.lower[others[1].real.astype(np.intp)] < others[1].imag]
-        keys = np.concatenate([of_entries, up, down])
-        places = keys.real.astype(np.intp)
-        sides = np.concatenate([counts.sides, np.ones(up.size), -np.ones(down.size)])
-        return cls(origin, places, keys.imag.copy(), sides, keys.imag == origin[places])
-
-    def lengths(self, x: Array) -> Array:
-        return np.maximum(self.sides * (x[self.places] - self.anchors), 0.0)
-
-    def of_linear(self, rows: Array) -> Array:
-        """The coefficients of rows @ (x − origin)."""
-        return rows[..., self.places] * (self.sides * self.is_first)
-
-    def of_kinks(self, rows: Array, holdings: Array, box: Box) -> tuple[Array, Array]:
-        """The coefficients and the constant of rows @ |x − holdings|."""
-        signs = 1.0 * (holdings <= box.lower) - (holdings >= box.upper) * (holdings > box.lower)
-        is_at_kink = (signs[self.places] == 0) & (self.anchors == holdings[self.places])
-        coefficients = self.of_linear(rows * signs) + rows[..., self.places] * is_at_kink
-        return coefficients, (rows * signs) @ (self.origin - holdings)
-
-    def links(self) -> tuple[Array, Array]:
-        """The rows and right-hand sides that tie each further anchor to its coordinate."""
-        keys = self.places + 1j * self.anchors
-        further = np.unique(keys[~self.is_first])
-        places = further.real.astype(np.intp)
-        of_first = (self.places == places[:, None]) & self.is_first
-        return self.sides * (
-            1.0 * of_first - (keys == further[:, None])
-        ), further.imag - self.origin[places]
 
 
 class PerspectiveForm:
@@ -89,11 +27,12 @@ class PerspectiveForm:
     Attributes:
         quadratic: Q in the scaled coordinates, whose diagonal is yet to be split off.
         ridge: The part of that diagonal which the loss has as a term of its own.
-        equalities: The scaled rows that hold with equality and have no absolute values.
     """
 
-    def __init__(self, problem: Problem, counts: Counts, box: Box, near: Array) -> None:
-        """`near` is a good point, which sets the units."""
+    def __init__(
+        self, problem: Problem, hessian: Array, counts: Counts, box: Box, near: Array
+    ) -> None:
+        """The loss's `hessian` is scaled in place. `near` is a good point, which sets the units."""
         self._problem = problem
         self._counts = counts
         self._box = box
@@ -101,12 +40,13 @@ class PerspectiveForm:
         trading = problem.trading
         holdings = np.full(dim, np.nan)
         if trading is not None:
+            self._holdings = trading.holdings
             is_traded = (trading.rates > 0) | trading.rows.any(axis=0)
             holdings[is_traded] = trading.holdings[is_traded]
         self.layout = layout = Layout.of(counts, holdings, box)
         loss = cast(Quadratic, problem.loss)
         self.concavity = np.broadcast_to(cast(Array, problem.concavity), dim)
-        self.quadratic = hessian.whole(loss, dim)
+        self.quadratic = hessian
         self._choose_units(loss, near)
         self.quadratic *= self.coordinate_units / (2 * self.scale)
         self.quadratic *= self.coordinate_units[:, None]
@@ -131,7 +71,7 @@ class PerspectiveForm:
     @property
     def stiff_quadratic(self) -> Array:
         """Q with the equalities' penalty, which is definite where Q is so on their plane."""
-        return self.quadratic + _STIFFNESS * self.equalities.T @ self.equalities
+        return self.quadratic + _STIFFNESS * self._equalities.T @ self._equalities
 
     def columns(self, split: Array) -> Columns:
         """With the diagonal `split` of Q, and the concave squares, taken out of P."""
@@ -207,47 +147,37 @@ class PerspectiveForm:
         curvatures = self.quadratic.diagonal() / 2
         typical = np.median(curvatures[curvatures > 0]) if curvatures.any() else 0.0
         is_unbounded = ~np.isfinite(self._box).all(axis=0) & (curvatures > 0)
-        ratios = np.sqrt(
-            np.divide(typical, curvatures, out=np.ones(moves.size), where=is_unbounded)
-        )
+        ratios = np.ones(moves.size)
+        ratios[is_unbounded] = np.sqrt(typical / curvatures[is_unbounded])
         widths = (self._box.upper - self._box.lower)[~is_unbounded]
         size = (moves / ratios).sum() or widths[widths < np.inf].max(initial=0.0) or 1.0
         self.coordinate_units = size * ratios
         of_terms = np.abs(loss.gradient(near)) @ moves + self.concavity @ near**2
-        of_terms += self._counts.cost(near) + abs(loss.value(near) - loss.constant) * (
-            not loss.is_linear
-        )
+        of_terms += self._counts.cost(near)
         self.scale = float(max(of_terms, _LEAST_SCALE * typical * size**2) or 1.0)
 
     def _read_rows(self) -> None:
+        """The problem's own, with the simplex's sum, and then the layout's links."""
         problem = self._problem
         layout = self.layout
         constraints = problem.linear_constraints
-        rows = constraints.rows
-        limits = constraints.row_upper
-        is_equality = constraints.is_equality
-        in_columns = layout.of_linear(rows)
-        rhs = limits - rows @ layout.origin
-        if (trading := problem.trading) is not None:
-            of_kinks, at_origin = layout.of_kinks(trading.rows, trading.holdings, self._box)
-            in_columns += of_kinks
-            rhs -= at_origin
-        equalities = rows[is_equality]
-        blocks = [(in_columns, rhs), layout.links()]
         if isinstance(problem.domain, SimplexDomain):
-            ones = np.ones((1, layout.origin.size))
-            equalities = np.vstack([equalities, ones])
-            blocks.append((layout.of_linear(ones), problem.domain.total - ones @ layout.origin))
-        matrix = np.vstack([block for block, _ in blocks]) * self.units
-        sizes = np.abs(matrix).max(axis=1, initial=0.0)
+            total = np.array([problem.domain.total])
+            constraints = constraints.with_rows(np.ones((1, layout.origin.size)), total, total)
+        rows = layout.of_linear(constraints.rows)
+        rhs = constraints.row_upper - constraints.rows @ layout.origin
+        if (trades := constraints.trades) is not None:
+            of_kinks, at_origin = layout.of_kinks(trades.rows, self._holdings, self._box)
+            rows += of_kinks
+            rhs -= at_origin
+        links, of_links = layout.links()
+        rows = np.vstack([rows, links]) * self.units
+        sizes = np.abs(rows).max(axis=1, initial=0.0)
         sizes[sizes == 0] = 1.0
-        self._has_slack = np.append(~is_equality, np.zeros(sizes.size - len(rows), dtype=bool))
+        self._has_slack = np.append(~constraints.is_equality, np.zeros(len(links), dtype=bool))
         self._n_slacks = int(np.count_nonzero(self._has_slack))
-        self._rows = np.hstack([matrix / sizes[:, None], np.eye(sizes.size)[:, self._has_slack]])
-        self._rhs = np.concatenate([side for _, side in blocks]) / sizes
+        self._rows = np.hstack([rows / sizes[:, None], np.eye(sizes.size)[:, self._has_slack]])
+        self._rhs = np.append(rhs, of_links) / sizes
         self._shift = np.zeros(sizes.size)
-        of_equalities = np.append(
-            sizes[: len(rows)][is_equality],
-            sizes[-1:][: len(equalities) - np.count_nonzero(is_equality)],
-        )
-        self.equalities = equalities * self.coordinate_units / of_equalities[:, None]
+        (fixed,) = np.nonzero(constraints.is_equality)
+        self._equalities = constraints.rows[fixed] * self.coordinate_units / sizes[fixed, None]

@@ -101,7 +101,7 @@ def balanced_split(
 
 def _moved(Q: Array, d: Array, chosen: Indices, step: Array) -> tuple[Array, Array] | None:
     """The new d after as much of a step as leaves Q − diag d definite, and that one's factor."""
-    move = np.bincount(chosen, step, d.size)
+    move: Array = np.bincount(chosen, step, d.size)
     for n_halvings in range(_MAX_HALVINGS):
         factor = _factor(Q, d + move)
         if factor is not None and n_halvings:

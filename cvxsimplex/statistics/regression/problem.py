@@ -223,7 +223,7 @@ class Regression:
         union = np.flatnonzero(point + self.erm)
         problem = Problem(self.risk.restrict(union), replace(self.domain, dim=union.size))
         solution = Solution(point[union], 0.0)
-        counts = Counts.at_most(union.size, np.count_nonzero(solution.point))
+        counts = Counts.at_most(union.size, int(np.count_nonzero(solution.point)))
         solve = NativeSolver(self.options).solve
         supports = QuadraticSupports(problem, counts, solution, solve, self.options, patience=0)
         changes = SwapEstimates(supports.local_model(solution), supports).exchanges

@@ -5,7 +5,7 @@ or lets the plain relaxation settle the node by an exact solve.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,15 +43,11 @@ class _Start(NamedTuple):
         return sum(part.nbytes for part in self)
 
 
-@dataclass(frozen=True)
-class Root:
-    """The objective is weight · √(that of the form), as where it is one Euclidean norm."""
-
-    weight: float
-
-
 class PerspectiveRelaxation:
-    """`box` holds all the points that are better than the incumbent, and `near` is a good one."""
+    """`box` holds all the points that are better than the incumbent, and `near` is a good one.
+
+    With a `norm_weight`, the objective is that times the square root of the form's.
+    """
 
     def __init__(
         self,
@@ -60,12 +56,12 @@ class PerspectiveRelaxation:
         split: Array,
         box: Box,
         near: Array,
-        root: Root | None,
+        norm_weight: float | None,
     ) -> None:
         self._problem = problem
         self._plain = PlainRelaxation(problem)
         self._form = form
-        self._root = root
+        self._norm_weight = norm_weight
         self._columns = columns = form.columns(split)
         self._has_ranges = bool(form.concavity.any())
         self._whole_ranges = form.ranges(box)
@@ -135,7 +131,6 @@ class PerspectiveRelaxation:
     def _tighten(self, state: State, ranges: Box, bound: float, cutoff: float) -> float:
         """In place, for as long as the bound gains. Return the new bound."""
         face = self._face
-        workspace = self._pieces, face, self._duals
         n = face.x.size
         while bound < cutoff:
             solution = face.x.copy()
@@ -144,22 +139,15 @@ class PerspectiveRelaxation:
             )
             for first in range(0, n, _TIGHTENED_AT_ONCE):
                 self._problem.options.require_time()
-                block = first, min(first + _TIGHTENED_AT_ONCE, n)
+                last = min(first + _TIGHTENED_AT_ONCE, n)
                 tighten(
-                    self._columns,
-                    state,
-                    *ranges,
-                    bound,
-                    cutoff,
-                    solution,
-                    slopes,
-                    *workspace,
-                    *block,
-                )
+                    self._columns, state, ranges.lower, ranges.upper, bound, cutoff,
+                    solution, slopes, self._pieces, face, self._duals, first, last,
+                )  # fmt: skip
             face.x[:] = solution
-            last = bound
-            bound = max(last, self._relax(state, ranges, cutoff, _NODE_STEPS)[0])
-            if bound - last < _LEAST_PROGRESS * (cutoff - last):
+            before = bound
+            bound = max(before, self._relax(state, ranges, cutoff, _NODE_STEPS)[0])
+            if bound - before < _LEAST_PROGRESS * (cutoff - before):
                 break
         return bound
 
@@ -176,8 +164,10 @@ class PerspectiveRelaxation:
         return self._start()
 
     def _relax(self, state: State, ranges: Box, cutoff: float, max_steps: int) -> tuple[float, int]:
-        workspace = self._pieces, self._face, self._duals
-        return relax(self._columns, state, *ranges, cutoff, max_steps, *workspace)
+        return relax(
+            self._columns, state, ranges.lower, ranges.upper, cutoff, max_steps,
+            self._pieces, self._face, self._duals,
+        )  # fmt: skip
 
     def _ranges_of(self, node: Node) -> Box:
         """With concave squares they are the node's own, which it may change."""
@@ -193,10 +183,12 @@ class PerspectiveRelaxation:
         self._duals.multipliers[:] = start.multipliers
 
     def _in_kernel(self, value: float) -> float:
-        if self._root is not None:
-            value = (max(value, 0.0) / self._root.weight) ** 2
+        if self._norm_weight is not None:
+            value = (max(value, 0.0) / self._norm_weight) ** 2
         return (value - self._offset) / self._form.scale
 
     def _from_kernel(self, value: float) -> float:
         value = self._offset + self._form.scale * value
-        return value if self._root is None else self._root.weight * math.sqrt(max(value, 0.0))
+        return (
+            value if self._norm_weight is None else self._norm_weight * math.sqrt(max(value, 0.0))
+        )

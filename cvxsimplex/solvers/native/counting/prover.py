@@ -57,6 +57,8 @@ class Prover:
 
     def over_ranges(self, problem: Problem, local: Solution, goal: Goal) -> Solution:
         """From a local minimum under concave squares to a global one, if they have bounds."""
+        if local.gap <= (self.options.gap or 0.0) * abs(local.value + goal.constant):
+            return local
         no_counts = Counts.at_most(0, 0)
         boxes = self._supports(problem, no_counts, local, patience=0)
         has_ranges = np.isfinite(boxes.implied)[:, boxes.concavity > 0].all()
@@ -65,7 +67,7 @@ class Prover:
         found = perspective_relaxation(boxes, local, math.inf)
         relaxation = PlainRelaxation(boxes) if found is None else found[0]
         tree = BranchAndBound(boxes, relaxation, partial(self._descend, problem), goal)
-        best = tree.run(local, math.inf, math.inf)
+        best = tree.run(local, math.inf)
         return best if best.point is local.point else boxes.finish(best)
 
     def _descend(self, problem: Problem, start: Array) -> Solution | None:

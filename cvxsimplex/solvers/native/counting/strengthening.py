@@ -6,6 +6,7 @@ through the incumbent's multipliers: f + Σ μ g is at most f wherever each g �
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cvxsimplex.core.penalties import EuclideanNorm
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Solution
-from cvxsimplex.solvers.native.counting.perspective import MAX_FREE, PerspectiveRelaxation, Root
+from cvxsimplex.solvers.native.counting.perspective import MAX_FREE, PerspectiveRelaxation
 from cvxsimplex.solvers.native.counting.supports import NativeSupports
 from cvxsimplex.solvers.outer.branching.nodes import Node
 from cvxsimplex.solvers.perspective.form import PerspectiveForm
@@ -36,39 +37,43 @@ _CUBES_PER_WORK = 4e4  # n³, for a balanced split
 
 
 def perspective_relaxation(
-    supports: NativeSupports, incumbent: Solution | None, max_work: float
+    supports: NativeSupports, incumbent: Solution, max_work: float
 ) -> tuple[PerspectiveRelaxation, float] | None:
     """With the work that it took."""
     counts = supports.counts
     dim = supports.problem.domain.dim
     work = _FIRST_WORK + dim**2 / _SQUARES_PER_WORK
-    if incumbent is None or work > max_work or max(dim, counts.n_entries) > _MAX_COLUMNS:
+    if work > max_work or max(dim, counts.n_entries) > _MAX_COLUMNS:
         return None
-    if (
-        counts.tallies.size
-        or np.count_nonzero(incumbent.point) > MAX_FREE
-        and not counts.centres.any()
-    ):
+    if counts.tallies.size or _n_moving(supports, incumbent.point) > MAX_FREE:
         return None
     if (found := _as_quadratic(supports, incumbent)) is None or Node.root(supports) is None:
         return None
-    problem, root = found
+    problem, norm_weight = found
     box = _box_of_better_points(supports, incumbent)
     if not np.isfinite(np.array(box)[:, supports.concavity > 0]).all():
         return None
-    form = PerspectiveForm(problem, counts, supports.implied, incumbent.point)
+    whole = hessian.whole(cast(Quadratic, problem.loss), dim)
+    form = PerspectiveForm(problem, whole, counts, supports.implied, incumbent.point)
     split = specific_variances(form.quadratic)
     if split is None and work + dim**3 / _CUBES_PER_WORK <= max_work:
         work += dim**3 / _CUBES_PER_WORK
         split = _balanced(supports, form, box)
     if split is None:
         split = form.ridge
-    return PerspectiveRelaxation(supports, form, split, box, incumbent.point, root), work
+    return PerspectiveRelaxation(supports, form, split, box, incumbent.point, norm_weight), work
+
+
+def _n_moving(supports: NativeSupports, x: Array) -> int:
+    is_moving = (x > supports.stated.lower) & (x < supports.stated.upper)
+    is_moving[supports.counts.places[supports.counts.sizes(x) == 0]] = False
+    return int(np.count_nonzero(is_moving))
 
 
 def _as_quadratic(
     supports: NativeSupports, incumbent: Solution
-) -> tuple[Problem, Root | None] | None:
+) -> tuple[Problem, float | None] | None:
+    """With the weight of the norm, if the quadratic is its square."""
     problem = supports.problem
     loss = problem.loss
     if (norm := problem.find(EuclideanNorm)) is not None:
@@ -78,7 +83,7 @@ def _as_quadratic(
         )
         if not (is_zero and is_alone) or loss.value(incumbent.point):
             return None
-        return replace(problem, loss=norm.squares, penalties=()), Root(norm.weight)
+        return replace(problem, loss=norm.squares, penalties=()), norm.weight
     loss = supports.lagrangian(incumbent).simplest()
     if not isinstance(loss, Quadratic):
         return None

@@ -44,8 +44,8 @@ class Solve(Protocol):
 class NativeSupports(SupportProblem):
     """With trading costs, a norm, limits on losses and the negative ℓ₂ penalty beside the loss.
 
-    `solve` is for other problems, which `unlimited` is one of. A solution has the multipliers of its
-    support's problem, or as its `solver_state` a way to them, since few ever need them. A solve
+    `solve` is for other problems, such as `unlimited`. A solution has the multipliers of its
+    support's problem or, since few ever need them, a way to them as its `solver_state`. A solve
     that time cuts short still gives a feasible point, and the search then reports the limit.
     """
 
@@ -109,7 +109,7 @@ class NativeSupports(SupportProblem):
         """Whether some logarithm's argument is at most zero, wherever x is in the box."""
         for term in LossSum.of(restricted).links:
             if term.link.least_argument == 0 and box.lower[kept].min() >= 0:
-                reaches = (dense(term.design.matrix) > 0).any(axis=1) | (term.offset > 0)
+                reaches = (dense(term.design.matrix).max(axis=1) > 0) | (term.offset > 0)
                 if not reaches[term.weights != 0].all():
                     return True
         return False

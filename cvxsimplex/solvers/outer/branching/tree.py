@@ -17,7 +17,7 @@ from itertools import count
 from typing import NamedTuple
 
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.core.errors import NoSolution
+from cvxsimplex.core.errors import NoSolution, OutOfTime
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
@@ -73,32 +73,46 @@ class BranchAndBound:
         self._next_line = 0.0
         self._n_bytes = 0  # of the nodes in the heap
 
-    def run(
-        self, incumbent: Solution | None, max_work: float, max_work_without_point: float
-    ) -> Solution:
-        """The best point, with the bound that the work and the time allow.
+    def run(self, incumbent: Solution, max_work: float) -> Solution:
+        """The best point, with the bound that the work and the time allow."""
+        self._history = list(incumbent.history)
+        self._take(incumbent)
+        self._explore(max_work, until=lambda: False)
+        assert self._best is not None
+        bound = min(self._bound, self._best.value)  # a closed part may have a bound past it
+        is_late = self._options.expired and bound < self._cutoff
+        status = Status.USER_LIMIT if is_late else self._best.status
+        return replace(self._best, status=status, history=self._history, lower_bound=bound)
+
+    def find_point(self, max_work: float) -> Solution:
+        """Any feasible one.
 
         Raises:
-            NoSolution: If no feasible point turns up.
+            NoSolution: If none turns up.
         """
-        if incumbent is not None:
-            self._history = list(incumbent.history)
-            self._take(incumbent)
+        self._explore(max_work, until=lambda: self._best is not None)
+        if self._best is not None:
+            return self._best
+        if self._bound == math.inf:
+            message = "No choice of the nonzeros meets the other constraints."
+            raise NoSolution(Status.INFEASIBLE, message, is_proved=True)
+        if self._options.expired:
+            raise OutOfTime
+        message = "No feasible point was found. With gap=, the search tries every support."
+        raise NoSolution(Status.NOT_FOUND, message)
+
+    def _explore(self, max_work: float, until: Callable[[], bool]) -> None:
         if (root := Node.root(self._problem)) is not None:
             self._stack.append(_Open(self._problem.relaxed.lower_bound, 0, root))
-        work = work_without_point = 0.0
-        while (self._heap or self._stack) and not self._options.expired:
-            if self._best is None and work_without_point < max_work_without_point:
-                work_without_point += self._explore_next()
-            elif self._best is not None and work < max_work:
-                work += self._explore_next()
-            else:
+        work = 0.0
+        while (self._heap or self._stack) and work < max_work:
+            if self._options.expired or until():
                 break
+            work += self._explore_next()
             if self._options.verbose and time.monotonic() >= self._next_line:
                 self._print_line()
         if self._options.verbose:
             self._print_line()
-        return self._result()
 
     @property
     def _bound(self) -> float:
@@ -175,18 +189,6 @@ class BranchAndBound:
 
     def _close(self, bound: float) -> None:
         self._closed_bound = min(self._closed_bound, bound)
-
-    def _result(self) -> Solution:
-        is_late = self._options.expired and self._bound < self._cutoff
-        if self._best is not None:
-            status = Status.USER_LIMIT if is_late else self._best.status
-            bound = min(self._bound, self._best.value)  # the incumbent's own part may be closed
-            return replace(self._best, status=status, history=self._history, lower_bound=bound)
-        if self._bound == math.inf:
-            message = "No choice of the nonzeros meets the other constraints."
-            raise NoSolution(Status.INFEASIBLE, message, is_proved=True)
-        message = "No feasible choice of the nonzeros was found. With gap=, the search goes on."
-        raise NoSolution(Status.USER_LIMIT if is_late else Status.NOT_FOUND, message)
 
     def _print_line(self) -> None:
         self._next_line = time.monotonic() + _SECONDS_PER_LINE

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.solution import Solution
-from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.outer.branching.nodes import Relaxation
 from cvxsimplex.solvers.outer.branching.plain import PlainRelaxation
 from cvxsimplex.solvers.outer.branching.tree import BranchAndBound, Goal
@@ -17,7 +14,7 @@ from cvxsimplex.solvers.outer.supports.search import SupportSearch
 _PATIENCE_WITHOUT_POINT = 400  # solves, times the search's patience
 
 # From the incumbent, and the work that may be spent, to a tighter relaxation than the plain one.
-Strengthen = Callable[[Solution | None, float], tuple[Relaxation, float] | None]
+Strengthen = Callable[[Solution, float], tuple[Relaxation, float] | None]
 
 
 def best_support(
@@ -33,24 +30,20 @@ def best_support(
     Raises:
         NoSolution: If no feasible support turns up.
     """
-    options = problem.options
     search = SupportSearch(problem)
-    best = search.run(start)
-    if options.gap is not None and goal is not None:
-        max_work = without_point = math.inf
-    else:
-        max_work = 0.0 if goal is None else search.work
-        without_point = _PATIENCE_WITHOUT_POINT * (1 + problem.patience)
-    can_prove = problem.concavity is not None and max_work > 0
-    if best is not None and (search.is_over or not can_prove):
+    best = search.run(start) or _first_feasible(problem, search, goal or Goal())
+    if goal is None or problem.concavity is None or search.is_over:
         return best.bounded_by(problem.relaxed)
-    if options.expired:
-        raise NoSolution(Status.USER_LIMIT, "Time ran out before a feasible point was found.")
+    max_work = search.work if problem.options.gap is None else math.inf
     relaxation, work = strengthen(best, max_work) or (PlainRelaxation(problem), 0.0)
-    tree = BranchAndBound(problem, relaxation, search.descend_from, goal or Goal())
-    proved = tree.run(best, max_work - work if can_prove else 0.0, without_point)
-    if best is None and not options.expired:  # the search has yet to have its turn
-        found = search.run(proved.point)
-        if found is not None and found.value < proved.value:
-            return replace(found, lower_bound=proved.lower_bound)
-    return proved
+    return BranchAndBound(problem, relaxation, search.descend_from, goal).run(best, max_work - work)
+
+
+def _first_feasible(problem: SupportProblem, search: SupportSearch, goal: Goal) -> Solution:
+    """By branching, depth first; and then the search has its turn."""
+    has_gap = problem.options.gap is not None
+    max_work = math.inf if has_gap else _PATIENCE_WITHOUT_POINT * (1 + problem.patience)
+    tree = BranchAndBound(problem, PlainRelaxation(problem), search.descend_from, goal)
+    first = tree.find_point(max_work)
+    found = search.run(first.point)
+    return first if found is None or first.value < found.value else found

@@ -1,14 +1,14 @@
 """Estimates of what every single change of the support would gain, from one small inverse.
 
 Take the `LocalModel` at x, with gradient g and Hessian H, and let S be the coordinates that are
-free to adapt. The binding rows B are held by a stiff penalty, so K = H + ρ BᵀB. Let M be the inverse
-of K on S. If coordinate j moves off its centre by t, and those in S adapt free of their bounds,
-they move by −t sⱼ, and the curvature in t is cⱼ:
+free to adapt. The binding rows B are held by a stiff penalty, so K = H + ρ BᵀB. Let M be the
+inverse of K on S. If coordinate j moves off its centre by t, and those in S adapt free of their
+bounds, they move by −t sⱼ, and the curvature in t is cⱼ:
 
     sⱼ = M K[S, j],    cⱼ = K[j, j] − K[j, S] sⱼ
 
-Forcing coordinate i to its centre as well, which is eᵢ away, costs (eᵢ − t sᵢⱼ)² / 2Mᵢᵢ more. So the
-objective changes by
+Forcing coordinate i to its centre as well, which is eᵢ away, costs (eᵢ − t sᵢⱼ)² / 2Mᵢᵢ more. So
+the objective changes by
 
     −gᵢ eᵢ + gⱼ t + cⱼ t² / 2 + (eᵢ − t sᵢⱼ)² / 2Mᵢᵢ,
 
