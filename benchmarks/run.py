@@ -20,6 +20,7 @@ SUITES = [
     "nonconvex",
     "portfolios",
     "everyday",
+    "proofs",
     "proportions",
     "stress",
     "limits",

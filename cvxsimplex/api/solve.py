@@ -28,10 +28,7 @@ _MESSAGES = {
     ),
     Status.INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
 }
-_NO_PROOF = (
-    "No proof to that gap is implemented for this model. Branch and bound takes counts under a "
-    "convex objective, and neg_l2 on the native route; it is only as exact as the convex solves."
-)
+_NO_PROOF = "No proof to that gap is implemented for this kind of model, on this route."
 _STATUSES_WITH_WARNING = (Status.USER_LIMIT, Status.INACCURATE, Status.NOT_FOUND, Status.DIVERGED)
 _STATUSES_WITH_CERTIFICATE = (Status.INFEASIBLE, Status.UNBOUNDED)
 

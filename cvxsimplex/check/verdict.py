@@ -22,8 +22,7 @@ from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.trees import nodes
 from cvxsimplex.model.statement import Statement
 
-_LEAST_GAP = 1e-9  # that a gap of zero is taken for
-_OF_SCALE = 1e-3  # a value under this share of the objective's scale counts as about zero
+_LEAST_GAP = 1e-12  # that a gap of zero is taken for
 
 
 @dataclass(frozen=True)
@@ -105,9 +104,9 @@ class Inspection(ObjectiveAtPoint):
         check = self._check
         if check.gap is None:
             return self.is_negligible(gap, check.tol)
-        if gap <= check.gap * abs(self.whole_value):
+        if gap <= max(check.gap, _LEAST_GAP) * abs(self.whole_value):
             return True
-        return self.is_negligible(gap, min(check.tol, max(check.gap, _LEAST_GAP) * _OF_SCALE))
+        return self.is_negligible(abs(self.whole_value) + gap, check.tol)
 
     @cached_property
     def violation(self) -> Violation | None:

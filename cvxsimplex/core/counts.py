@@ -70,6 +70,14 @@ class Counts:
         names = "places", "centres", "sides", "least", "fees", "rows", "tally_rows"
         return replace(self, **{name: getattr(self, name)[..., is_kept] for name in names})
 
+    def with_tallies_under(self, upper: Array) -> Self:
+        """With a limit for each tally whose coordinate has a finite bound."""
+        ceilings = upper[self.tallies]
+        if not (is_finite := ceilings < np.inf).any():
+            return self
+        rows = np.vstack([self.rows, self.tally_rows[is_finite]])
+        return replace(self, rows=rows, limits=np.append(self.limits, ceilings[is_finite]))
+
     def sizes(self, x: Array) -> Array:
         return self.sides * (x[self.places] - self.centres)
 

@@ -7,6 +7,7 @@ They are recognised by their attributes:
 - `is_opaque` marks a linear atom whose matrix is not to be formed while a tree is read.
 - `operator`, on an opaque atom, applies it without that matrix, or is None.
 - `loss`, on a set that a loss defines, is that loss.
+- `counted`, on `norm0`, is the expression whose nonzeros it counts.
 - `sees_phases` marks an atom that depends on the imaginary part of a Hermitian argument.
 """
 
@@ -26,6 +27,10 @@ def sees_phases(node: object) -> bool:
 def argument_of(node: object) -> cp.Expression | None:
     """The expression that the user gave to a set or an opaque atom; None for any other node."""
     return getattr(node, "argument", None)
+
+
+def counted_by(node: object) -> cp.Expression | None:
+    return getattr(node, "counted", None)
 
 
 def operator_on_variable(atom: cp.Expression) -> Operator | None:

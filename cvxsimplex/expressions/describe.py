@@ -6,7 +6,7 @@ from typing import TypeAlias
 import cvxpy as cp
 
 from cvxsimplex.expressions import internals as cx
-from cvxsimplex.expressions.custom import argument_of
+from cvxsimplex.expressions.custom import argument_of, counted_by
 from cvxsimplex.expressions.trees import Node, by_class
 
 _MAX_LENGTH = 120  # characters
@@ -38,6 +38,8 @@ def _render(node: Node) -> str:
         return f"array{list(node.shape)}" if is_array else node.name()
     if (argument := argument_of(node)) is not None:
         return f"{type(node).__name__}({_render(argument)}, ...)"
+    if (counted := counted_by(node)) is not None:
+        return f"norm0({_render(counted)})"
     args = [_render(arg) for arg in node.args[:_MAX_ARGUMENTS] if hasattr(arg, "shape")]
     notation = _infix if type(node) in _INFIX_SYMBOLS else _notation_for(type(node))
     return notation(node, args)

@@ -1,6 +1,6 @@
 """Reading a statement's `Cardinality` and `norm0` as `Counts` on its coordinates.
 
-An expression whose entries are not single coordinates gets a variable of its own. So does a `norm0`
+A counted entry that is not a single coordinate gets a variable of its own. So does a `norm0`
 that shares a constraint with other terms: that variable is its *tally*.
 """
 
@@ -17,8 +17,8 @@ from cvxsimplex.core.memory import require_memory
 from cvxsimplex.expressions.affine import read_affine
 from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.describe import describe
-from cvxsimplex.expressions.entrywise import entrywise
-from cvxsimplex.expressions.linear import constant, expand, is_linear
+from cvxsimplex.expressions.entrywise import entrywise, single_entries
+from cvxsimplex.expressions.linear import constant, expand, is_linear, selection
 from cvxsimplex.expressions.rows import oriented
 from cvxsimplex.expressions.trees import Node, nodes
 from cvxsimplex.expressions.values import Evaluator
@@ -139,12 +139,20 @@ def _atoms_in(roots: list[Node]) -> list[Norm0]:
 
 
 def _entrywise(argument: cp.Expression, lifting: Lifting) -> cp.Expression:
-    """The argument, or a new variable that equals it."""
-    if _Entries.read(argument, lifting.statement.space) is not None:
+    """The argument, with a new variable in place of the entries that are not single coordinates."""
+    space = lifting.statement.space
+    if _Entries.read(argument, space) is not None:
         return argument
-    variable = lifting.add_variable(argument)
-    lifting.add_constraints(variable == argument)
-    return variable
+    affine = read_affine(argument, space)
+    is_single = np.zeros(argument.size, dtype=bool)
+    if not affine.rest:
+        is_single[single_entries(affine.weights, argument.size).rows] = True
+    (others,) = np.nonzero(~is_single)
+    flat = cp.vec(argument, order="C")
+    variable = lifting.add_variable(flat[others])
+    lifting.add_constraints(variable == flat[others])
+    placed = selection(others, argument.size).T @ variable
+    return placed + cp.multiply(1.0 * is_single, flat) if is_single.any() else placed
 
 
 def _merged(parts: list[_Entries]) -> tuple[Indices, Array, list[Indices]]:

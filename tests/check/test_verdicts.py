@@ -232,8 +232,8 @@ def test_each_entry_is_tried_as_the_largest(solver):
     assert result.certified and result.value == pytest.approx(optimum)
 
 
-@pytest.mark.promise("| `Cardinality`, `Rank` |", "that of the problem without the limit")
-def test_a_limit_on_size_is_proved_by_enumeration_or_by_being_met():
+@pytest.mark.promise("| `Cardinality`, `norm0` |", "Without `gap`, a proof gets about")
+def test_a_limit_on_size_is_proved_where_that_is_cheap():
     (X, y, _), x = regression(0, 60, 30, s=30, noise=0), cp.Variable(30)
     loss = cp.sum_squares(X @ x - y) + 1e-3 * cp.sum_squares(x)
     two, ten, all_ = (
@@ -244,7 +244,17 @@ def test_a_limit_on_size_is_proved_by_enumeration_or_by_being_met():
     best_pair = min(best_on_faces(H[np.ix_(own, own)], c[own])[0] for own in pairs) + y @ y
     assert (two.certified, ten.certified, all_.certified) == (True, False, True)
     assert two.value == pytest.approx(best_pair)
-    assert ten.bound == pytest.approx(clarabel(loss, [cs.Simplex(x)]), rel=1e-5)
+    assert clarabel(loss, [cs.Simplex(x)]) < ten.bound < ten.value
+    assert ten == cs.solve(minimise(loss, [cs.Simplex(x), cs.Cardinality(x, 10)]))
+
+
+@pytest.mark.promise("| `Rank` | The convex", "For `Rank` it is that of the problem without")
+def test_a_limit_on_rank_is_proved_by_being_met():
+    B = cp.Variable((3, 3), symmetric=True)
+    loss = cp.sum_squares(B - np.diag([0.6, 0.4, -0.2]))
+    one, two = (cs.solve(minimise(loss, [cs.Spectraplex(B), cs.Rank(B, r)])) for r in (1, 2))
+    assert (one.certified, two.certified) == (False, True)
+    assert one.bound == pytest.approx(0.04)
 
 
 @pytest.mark.promise(

@@ -176,22 +176,19 @@ def test_past_the_most_pieces_of_a_maximum():
     assert_on_simplex(x.value)
 
 
-@pytest.mark.promise(
-    "| `mixed_norm` without a dictionary", "| `Cardinality` or `Rank` on the conic"
-)
-def test_one_mixed_norm_and_one_conic_limit_on_size():
+@pytest.mark.promise("| `mixed_norm` without a dictionary", "| `Rank` on the conic")
+def test_one_mixed_norm_and_one_conic_limit_on_rank():
     U, V = cp.Variable((2, 2)), cp.Variable((2, 2))
     loss = cp.norm1(U - 1) + cp.norm1(V - 1)
     for problem, cause in [
         (minimise(loss + cs.mixed_norm(U, 1) + cs.mixed_norm(V, 1)), "mixed_norm"),
-        (minimise(loss, [cs.Cardinality(U, 1), cs.Cardinality(V, 1)]), "Several size limits"),
-        (minimise(loss, [cs.Cardinality(U, 1, axis=0)]), "axis"),
+        (minimise(loss, [cs.Rank(U, 1), cs.Rank(V, 1)]), "Several limits on rank"),
     ]:
         with pytest.raises(ValueError, match=cause):
             cs.solve(problem)
 
 
-@pytest.mark.promise("`Cardinality` with `axis` searches")
+@pytest.mark.promise("On many simplices with one design, `Cardinality` with `axis` searches")
 def test_many_targets_are_searched_without_restarts(monkeypatch):
     efforts, run = [], SupportSearch.run
 

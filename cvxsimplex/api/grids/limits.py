@@ -51,8 +51,9 @@ def limit_values(
 def _values_by_kind(
     statement: Statement, parameter: cp.Parameter, solve_at: SolveAt, options: Options
 ) -> Array:
-    if any(limit.limit_expression is parameter for limit in statement.size_limits):
-        return _sizes(statement, statement.size_limits[0].argument, solve_at)
+    for limit in statement.size_limits:
+        if limit.limit_expression is parameter:
+            return _sizes(statement, limit.argument, solve_at)
     for convex_set, _ in statement.sets:
         if isinstance(convex_set, DantzigSet) and convex_set.lam is parameter:
             return _radii(statement, convex_set, solve_at)

@@ -29,6 +29,7 @@ class BoxProblem(ABC):
     def __init__(
         self, counts: Counts, stated: Box, implied: Box, relaxed: Solution, options: Options
     ) -> None:
+        counts = counts.with_tallies_under(implied.upper)
         least, most = counts.size_range(implied)
         self.counts = counts.only(most > 0)
         self.is_barred = (counts.is_too_small(most) & (least <= 0))[most > 0]

@@ -18,6 +18,7 @@ FLAT = 1e-8  # a slope that counts as none, where the objective and x are of ord
 _LEAST_PIVOT = 1e-7
 _FREED_AT_ONCE = 3
 _MAX_ROUNDS = 1000
+_MAX_IDLE_ROUNDS = 10  # that free nothing: only rounding is then left, or the factor is full
 _NONE = -1
 
 
@@ -64,6 +65,7 @@ def minimize(P: Array, q: Array, pieces: Pieces, face: Face) -> int:
             size = _free(P, pieces, face, size, j, x[j] > pieces.knees[j])
     _set_gradient(P, q, face)
     size = _descend_on_face(pieces, face, size)
+    n_idle = 0
     for _ in range(_MAX_ROUNDS):
         _set_gradient(P, q, face)
         old_size = size
@@ -72,7 +74,8 @@ def minimize(P: Array, q: Array, pieces: Pieces, face: Face) -> int:
             if j == _NONE:
                 break
             size = _free(P, pieces, face, size, j, is_curved)
-        if size == old_size and _is_stationary(pieces, face, size):
+        n_idle = n_idle + 1 if size == old_size else 0
+        if n_idle and (n_idle > _MAX_IDLE_ROUNDS or _is_stationary(pieces, face, size)):
             return size
         size = _descend_on_face(pieces, face, size)
     _set_gradient(P, q, face)

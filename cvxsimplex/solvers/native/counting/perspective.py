@@ -1,7 +1,8 @@
 """The perspective relaxation, as branch and bound sees it.
 
 It branches on the largest open entry. With none left, it branches on the range of a concave square,
-or lets the plain relaxation settle the node by an exact solve.
+or lets the plain relaxation settle the node by an exact solve. That also takes any node at which the
+kernel falls short, as it can where columns have neither curvature nor bounds.
 """
 
 import math
@@ -78,6 +79,8 @@ class PerspectiveRelaxation:
         ranges = self._ranges_of(node)
         in_kernel = self._in_kernel(cutoff)
         bound, n_steps = self._relax(node.state, ranges, in_kernel, _NODE_STEPS)
+        if bound == -math.inf or np.count_nonzero(self._face.is_free) == MAX_FREE:
+            return self._plain.explore(node, cutoff)
         is_trimmed = (
             self._has_ranges and bound < in_kernel < math.inf and not self._is_descending(in_kernel)
         )

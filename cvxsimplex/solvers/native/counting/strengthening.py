@@ -45,7 +45,7 @@ def perspective_relaxation(
     work = _FIRST_WORK + dim**2 / _SQUARES_PER_WORK
     if work > max_work or max(dim, counts.n_entries) > _MAX_COLUMNS:
         return None
-    if counts.tallies.size or _n_moving(supports, incumbent.point) > MAX_FREE:
+    if _n_moving(supports, incumbent.point) > MAX_FREE:
         return None
     if (found := _as_quadratic(supports, incumbent)) is None or Node.root(supports) is None:
         return None

@@ -1,8 +1,9 @@
 """Branch and bound, over any `Relaxation`.
 
 The open node of least bound is explored next, which raises the global bound the fastest. While no
-feasible point is known, or the open nodes fill their memory, that node's whole subtree is explored
-depth first instead, which holds only one node for each level.
+feasible point is known, or the open nodes fill their memory, a whole subtree is explored depth
+first instead, which holds only one node for each level. Better points are at the leaves, so now
+and then a *dive* goes straight down to one near the incumbent. Dives have no part in the bound.
 
 Source: Land and Doig, "An automatic method of solving discrete programming problems",
 Econometrica 28 (1960).
@@ -11,10 +12,12 @@ Econometrica 28 (1960).
 import heapq
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
+
+import numpy as np
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import NoSolution, OutOfTime
@@ -29,6 +32,8 @@ MAX_BYTES = 2**28  # of the open nodes
 _BYTES_PER_NODE = 1200  # beside its arrays
 _SHARE_OF_GAP = 0.99  # that pruning allows, so that rounding cannot take the result past the gap
 _SHARE_OF_TOLERANCE = 0.01  # the same for a value of about zero
+_SHARE_IN_DIVES = 0.25  # of the tree's nodes
+_SHARES_KEPT = (0.3, 0.9)  # of the incumbent's entries, in a dive
 _NODES_PER_DESCENT = 200
 _SECONDS_PER_LINE = 1.0
 
@@ -70,6 +75,8 @@ class BranchAndBound:
         self._orders = count(step=-1)
         self._closed_bound = math.inf  # the least among the parts that are done with
         self._n_nodes = 0
+        self._n_diving_nodes = 0
+        self._rng = np.random.default_rng(problem.options.seed)
         self._next_line = 0.0
         self._n_bytes = 0  # of the nodes in the heap
 
@@ -102,15 +109,24 @@ class BranchAndBound:
         raise NoSolution(Status.NOT_FOUND, message)
 
     def _explore(self, max_work: float, until: Callable[[], bool]) -> None:
-        if (root := Node.root(self._problem)) is not None:
-            self._stack.append(_Open(self._problem.relaxed.lower_bound, 0, root))
+        if (root := Node.root(self._problem)) is None:
+            return
+        self._stack.append(_Open(self._problem.relaxed.lower_bound, 0, root))
         work = 0.0
         while (self._heap or self._stack) and work < max_work:
             if self._options.expired or until():
                 break
-            work += self._explore_next()
             if self._options.verbose and time.monotonic() >= self._next_line:
                 self._print_line()
+            is_time_to_dive = self._n_diving_nodes < _SHARE_IN_DIVES * self._n_nodes
+            try:
+                work += (
+                    self._dive(root) if is_time_to_dive and self._can_dive else self._explore_next()
+                )
+            except NoSolution as failure:
+                if failure.status != Status.USER_LIMIT:
+                    raise
+                break
         if self._options.verbose:
             self._print_line()
 
@@ -121,19 +137,15 @@ class BranchAndBound:
 
     def _explore_next(self) -> float:
         """Return the work that it took."""
-        part = self._next_part()
-        if part.bound >= self._cutoff:
-            self._close(part.bound)
-            return 0.0
+        self._stack = self._stack or [self._from_heap()]
+        part = self._stack[-1]  # it stays open if time runs out
         cutoff = self._cutoff
-        try:
-            outcome = self._relaxation.explore(part.node, cutoff)
-            self._look_for_points(outcome)
-        except NoSolution as failure:
-            if failure.status != Status.USER_LIMIT:
-                raise
-            self._stack.append(part)
-            return math.inf
+        if part.bound >= cutoff:
+            self._close(self._stack.pop().bound)
+            return 0.0
+        outcome = self._relaxation.explore(part.node, cutoff)
+        self._look_for_points(outcome)
+        self._stack.pop()
         self._n_nodes += 1
         bound = max(part.bound, outcome.bound)
         if outcome.is_trimmed:
@@ -149,9 +161,28 @@ class BranchAndBound:
             heapq.heappush(self._heap, self._stack.pop())
         return outcome.work
 
-    def _next_part(self) -> _Open:
-        if self._stack:
-            return self._stack.pop()
+    @property
+    def _can_dive(self) -> bool:
+        return self._best is not None and self._problem.counts.n_entries > 0
+
+    def _dive(self, root: Node) -> float:
+        """Keep some of the incumbent's entries, and follow the more promising children."""
+        assert self._best is not None
+        counts = self._problem.counts
+        is_on = counts.sizes(self._best.point) > 0
+        is_kept = self._rng.random(self._best.point.size) < self._rng.uniform(*_SHARES_KEPT)
+        state = counts.with_on(root.state, np.flatnonzero(is_on & is_kept[counts.places]))
+        children: Sequence[Node] = [root if state is None else replace(root, state=state)]
+        work = 0.0
+        while children and not self._options.expired:
+            outcome = self._relaxation.explore(children[-1], self._cutoff)
+            self._look_for_points(outcome)
+            children = outcome.children
+            self._n_diving_nodes += 1
+            work += outcome.work
+        return work
+
+    def _from_heap(self) -> _Open:
         self._n_bytes -= self._size_of(self._heap[0].node)
         return heapq.heappop(self._heap)
 

@@ -32,7 +32,8 @@ def best_support(
     """
     search = SupportSearch(problem)
     best = search.run(start) or _first_feasible(problem, search, goal or Goal())
-    if goal is None or problem.concavity is None or search.is_over:
+    is_proved = best.value - problem.relaxed.lower_bound <= problem.objective_tolerance
+    if goal is None or problem.concavity is None or problem.options.expired or is_proved:
         return best.bounded_by(problem.relaxed)
     max_work = search.work if problem.options.gap is None else math.inf
     relaxation, work = strengthen(best, max_work) or (PlainRelaxation(problem), 0.0)

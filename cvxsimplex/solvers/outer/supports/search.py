@@ -130,21 +130,27 @@ class SupportSearch:
                 current = found
 
     def _perturbed(self, solution: Solution, rng: np.random.Generator) -> Indices:
-        estimates = self._estimates(solution)
+        """Some entries leave at random, and as many promising ones enter as the limits allow."""
         counts = self._problem.counts
+        estimates = self._estimates(solution)
         candidates = estimates.candidates()[:_MAX_CANDIDATES]
-        optional = estimates.movable[~self._problem.is_required[estimates.movable]]
-        most = 2 + int(_PERTURBED_SHARE * estimates.movable.size)
+        is_on = estimates.is_on
+        most = 2 + int(_PERTURBED_SHARE * np.count_nonzero(is_on))
         count = min(int(rng.integers(2, most + 1)), candidates.size)
-        leaving = rng.permutation(optional)[:count]
+        optional = rng.permutation(np.flatnonzero(is_on & ~self._problem.is_required))
+        none = optional[:0]
+        is_on = counts.after_moves(is_on, optional[:count], none)
+        for leaving in optional[count:, None]:  # a sale of all that is held is also a trade
+            if not counts.is_over(is_on).any():
+                break
+            is_on = counts.after_moves(is_on, leaving, none)
         waits = rng.exponential(size=candidates.size) * (_RANK_OFFSET + np.arange(candidates.size))
-        is_on = counts.after_moves(estimates.is_on, leaving, leaving[:0])
         for entering in candidates[np.argsort(waits), None]:
-            trial = counts.after_moves(is_on, leaving[:0], entering)
+            trial = counts.after_moves(is_on, none, entering)
             if not counts.is_over(trial).any():
                 is_on = trial
                 count -= 1
-            if count == 0 or (self._problem.limit is not None and is_on is not trial):
+            if count == 0:
                 break
         return np.flatnonzero(is_on)
 
@@ -155,9 +161,8 @@ class SupportSearch:
     def _solve(self, support: Indices) -> Solution | None:
         if (key := support.tobytes()) not in self._solved:
             self.work += 1
-            is_allowed = (
-                self._problem.counts.rows[:, support].sum(axis=1) <= self._problem.counts.capacities
-            ).all()
+            counts = self._problem.counts
+            is_allowed = (counts.rows[:, support].sum(axis=1) <= counts.capacities).all()
             self._solved[key] = self._problem.solve_on(support) if is_allowed else None
         return self._solved[key]
 

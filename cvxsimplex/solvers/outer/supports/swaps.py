@@ -51,6 +51,8 @@ class SwapEstimates:
         self.movable = movable = np.flatnonzero(self.is_on & ~is_at_centre[counts.places])
         self._must_stay = problem.is_required[movable]
         self._cannot_enter = (sizes != 0) | problem.is_barred
+        self._fees = counts.fees + model.gradient[counts.tallies] @ counts.tally_rows
+        self._has_fees = counts.has_fees or counts.tallies.size > 0
         self._most = problem.size_range[1]
 
         # Up to here in entries, and from here in coordinates with their signs.
@@ -157,15 +159,15 @@ class SwapEstimates:
     def _cost_of_leaving(self) -> Array:
         """As a column, without the Hessian's share."""
         cost = self._cost_of_moving(self._leaving_places, -self._distances[:, 0])
-        if self._counts.has_fees:
-            cost += self._change_on_leaving(self._counts.fees)
+        if self._has_fees:
+            cost += self._change_on_leaving(self._fees)
         return cost[:, None]
 
     def _cost_of_entering(self, t: Array) -> Array:
         """Each entry from zero to the size t, without the Hessian's share."""
         counts = self._counts
         cost = self._cost_of_moving(counts.places, counts.sides * t)
-        return cost + counts.fees if counts.has_fees else cost
+        return cost + self._fees if self._has_fees else cost
 
     def _cost_of_moving(self, places: Indices, moves: Array) -> Array:
         model = self._model
