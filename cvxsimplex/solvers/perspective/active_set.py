@@ -15,7 +15,7 @@ from cvxsimplex.solvers.perspective import cholesky
 
 FLAT = 1e-8  # a slope that counts as none, where the objective and x are of order one
 
-_LEAST_PIVOT = 1e-7
+_PROXIMAL = 1e-14  # of the diagonal, beside `FLAT`: it makes a singular face definite
 _FREED_AT_ONCE = 3
 _MAX_ROUNDS = 1000
 _MAX_IDLE_ROUNDS = 10  # that free nothing: only rounding is then left, or the factor is full
@@ -90,7 +90,7 @@ def _free(P: Array, pieces: Pieces, face: Face, size: int, j: int, is_curved: bo
     for a in range(size):
         face.factor[size, a] = 2 * P[j, face.free[a]]
     diagonal = 2 * (P[j, j] + is_curved * pieces.curvatures[j])
-    cholesky.append(face.factor, size, diagonal, _LEAST_PIVOT)
+    cholesky.append(face.factor, size, (1 + _PROXIMAL) * diagonal + FLAT, FLAT)
     face.free[size] = j
     face.is_free[j] = True
     face.is_curved[j] = is_curved

@@ -29,7 +29,7 @@ def solve(factor: Array, size: int, vector: Array) -> None:
 
 @inlined_kernel
 def append(factor: Array, size: int, diagonal: float, least_pivot: float) -> None:
-    """Row `size` holds the new variable's entries of H. A singular H is made definite."""
+    """Row `size` holds the new variable's entries of H. Rounding cannot void the pivot."""
     row = factor[size]
     solve_lower(factor, size, row)
     for j in range(size):

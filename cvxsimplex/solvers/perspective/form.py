@@ -109,7 +109,7 @@ class PerspectiveForm:
     def offset(self) -> float:
         """The objective at a kernel's value of zero, less what rounding may have added."""
         of_penalty = _STIFFNESS * self._rhs @ self._rhs
-        rounding = _ROUNDING * (of_penalty + _STIFFNESS * self._rhs.size) * self.scale
+        rounding = _ROUNDING * of_penalty * self.scale
         of_rows = self.scale * (of_penalty - self._shift @ self._rhs)
         return float(self.constant + of_rows - self._rounding - rounding)
 

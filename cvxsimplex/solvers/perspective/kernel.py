@@ -28,6 +28,7 @@ from cvxsimplex.solvers.perspective import cholesky
 from cvxsimplex.solvers.perspective.active_set import FLAT, Face, Pieces, minimize
 
 _LEAST_MULTIPLIER = 1e-6  # times a row's largest coefficient; a smaller one is zero
+_ROUNDING = 1e-15
 _MAX_FACTOR = 4.0  # on a multiplier in one step
 _SWEEPS = 8  # of Gauss and Seidel's method, on the multipliers' Newton system
 _SHARE_TO_GAIN = 0.05  # of the way to the cutoff: a step that promises less is not taken
@@ -132,6 +133,7 @@ def _set_pieces(
 @inlined_kernel
 def _bound(columns: Columns, state: State, pieces: Pieces, face: Face, duals: Duals) -> float:
     total = 0.0
+    length = 0.0  # its square bounds the terms of xᵀPx
     for r in range(columns.limits.size):
         total -= duals.multipliers[r] * columns.limits[r]
     for j in range(face.x.size):
@@ -140,6 +142,8 @@ def _bound(columns: Columns, state: State, pieces: Pieces, face: Face, duals: Du
         low = pieces.lower[j]
         knee = pieces.knees[j]
         total += (g + d * low) * low - face.x[j] * (g - columns.q[j]) / 2
+        if face.x[j] != 0:
+            length += face.x[j] * math.sqrt(abs(columns.P[j, j]))
         slope = g + pieces.slopes[j]
         if slope < 0 and knee > low and (knee < np.inf or slope < -FLAT):
             total += slope * (knee - low)
@@ -148,7 +152,8 @@ def _bound(columns: Columns, state: State, pieces: Pieces, face: Face, duals: Du
             total += (t - knee) * (g + d * (t + knee))
         if j < state.size and state[j] == ON:
             total += duals.prices[j]
-    return total
+    total -= _ROUNDING * length**2
+    return total if total < np.inf else -np.inf  # also for NaN
 
 
 @inlined_kernel

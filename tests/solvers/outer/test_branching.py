@@ -76,7 +76,7 @@ def test_a_full_memory_leads_depth_first(monkeypatch):
     monkeypatch.setattr(tree.BranchAndBound, "_explore_next", noted)
     result = cs.solve(least_variance(cov, 5), gap=1e-5)
     assert result.certified and result.value == pytest.approx(expected, rel=1e-5)
-    assert len(peaks) > 200 and max(peaks) < 60
+    assert len(peaks) > 100 and max(peaks) < 20
 
 
 @pytest.mark.promise("At `time_limit` it returns the best point with a true bound")

@@ -1,8 +1,8 @@
 """The perspective relaxation, as branch and bound sees it.
 
 It branches on the largest open entry. With none left, it branches on the range of a concave square,
-or lets the plain relaxation settle the node by an exact solve. That also takes any node at which the
-kernel falls short, as it can where columns have neither curvature nor bounds.
+or lets the plain relaxation settle the node by an exact solve. That also takes any node at which
+the kernel falls short, as it can where columns have neither curvature nor bounds.
 """
 
 import math
@@ -81,17 +81,14 @@ class PerspectiveRelaxation:
         bound, n_steps = self._relax(node.state, ranges, in_kernel, _NODE_STEPS)
         if bound == -math.inf or np.count_nonzero(self._face.is_free) == MAX_FREE:
             return self._plain.explore(node, cutoff)
-        is_trimmed = (
-            self._has_ranges and bound < in_kernel < math.inf and not self._is_descending(in_kernel)
-        )
+        is_trimmed = self._has_ranges and bound < in_kernel and not self._is_descending(in_kernel)
         if is_trimmed:
             bound = self._tighten(node.state, ranges, bound, in_kernel)
             node = replace(node, box=self._form.narrowed(node.box, ranges))
         start = self._start()
         n_free = start.values.size
-        work = (
-            _WORK_PER_NODE + n_steps * n_free * (n_free + ranges.lower.size) / _OPERATIONS_PER_WORK
-        )
+        n_operations = n_steps * n_free * (n_free + ranges.lower.size)
+        work = _WORK_PER_NODE + n_operations / _OPERATIONS_PER_WORK
         if bound >= in_kernel:
             return Outcome(max(self._from_kernel(bound), cutoff), work=work, is_trimmed=is_trimmed)
         outcome = self._branch(node, ranges, start, cutoff)
@@ -110,9 +107,8 @@ class PerspectiveRelaxation:
             column = int(errors.argmax())
             if errors[column] > _RESOLVED and not self._is_descending(self._in_kernel(cutoff)):
                 place = self._form.layout.places[column]
-                return Outcome(
-                    -math.inf, node.split_by_range(place, x[place], node.box, start), 0.0, point=x
-                )
+                halves = node.split_by_range(place, x[place], node.box, start)
+                return Outcome(-math.inf, halves, 0.0, point=x)
             return self._plain.explore(node, cutoff)
         if not open_sizes.any():
             return self._plain.explore(node, cutoff)
@@ -137,9 +133,7 @@ class PerspectiveRelaxation:
         n = face.x.size
         while bound < cutoff:
             solution = face.x.copy()
-            slopes = face.gradient + np.where(
-                solution < self._pieces.knees, self._pieces.slopes, 0.0
-            )
+            slopes = face.gradient + self._pieces.slopes * (solution < self._pieces.knees)
             for first in range(0, n, _TIGHTENED_AT_ONCE):
                 self._problem.options.require_time()
                 last = min(first + _TIGHTENED_AT_ONCE, n)
@@ -192,6 +186,6 @@ class PerspectiveRelaxation:
 
     def _from_kernel(self, value: float) -> float:
         value = self._offset + self._form.scale * value
-        return (
-            value if self._norm_weight is None else self._norm_weight * math.sqrt(max(value, 0.0))
-        )
+        if self._norm_weight is None:
+            return value
+        return self._norm_weight * math.sqrt(max(value, 0.0))

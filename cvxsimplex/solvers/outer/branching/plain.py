@@ -45,6 +45,9 @@ class PlainRelaxation:
         counts = self._counts
         if (ranges := counts.box(node.state, node.box)) is None:
             return Outcome(math.inf, work=0.0)
+        by_fees = self._problem.relaxed.lower_bound + self._paid(node)
+        if by_fees >= cutoff:
+            return Outcome(by_fees, work=0.0)
         n_moving = int(np.count_nonzero(ranges.lower < ranges.upper))
         work = self._problem.work_per_box * (1 + n_moving / _COORDINATES_PER_WORK)
         if isinstance(node.near, _Parent) and self._is_still_solution(node.near.point, ranges):
@@ -57,7 +60,7 @@ class PlainRelaxation:
         try:
             relaxed = self._solve(ranges)
         except Declined:
-            return Outcome(-math.inf, self._blind_children(node), work)
+            return Outcome(by_fees, self._blind_children(node), work)
         if relaxed is None:
             return Outcome(math.inf, work=work)
         x = relaxed.point
