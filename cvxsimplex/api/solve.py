@@ -1,6 +1,7 @@
 """The declarative entry point."""
 
 import time
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -42,7 +43,7 @@ def solve(
     max_iter: int = 1000,
     time_limit: float | None = None,
     warm_start: bool = False,
-    starts: int = 1,
+    starts: int | None = None,
     seed: int = 0,
     n_jobs: int | None = 1,
     verbose: bool = False,
@@ -67,7 +68,8 @@ def solve(
         max_iter: The most outer steps from one start.
         time_limit: Seconds after which the best feasible point so far is returned.
         warm_start: Whether to start from the values that an earlier solve left.
-        starts: The number of starts; all but the first are random.
+        starts: The number of starts; all but the first are random. By default it is one if the
+            variables have values, and otherwise up to 24 on a small problem.
         seed: The seed of every random choice.
         n_jobs: The number of joblib workers for the starts. It does not change the answer.
         verbose: Whether to show progress, and print the result.
@@ -88,6 +90,7 @@ def solve(
         verbose=verbose,
         **other_keywords,
     )
+    options = replace(options, may_add_starts=starts is None)
     statement = Statement(problem)
     if other_keywords.get("enforce_dpp"):
         _require_dpp(problem, is_ignored=bool(other_keywords.get("ignore_dpp")))

@@ -20,7 +20,7 @@ from cvxsimplex.conic.solvers import SolverChoice
 from cvxsimplex.core.arrays import Array, Mask
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.majorant import CONVEX_PART_ONLY, Majorant, Reciprocal, majorant_at
-from cvxsimplex.core.options import Options
+from cvxsimplex.core.options import Options, StartBudget
 from cvxsimplex.core.solution import Duals, Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.expressions import internals as cx
@@ -40,6 +40,7 @@ class ConicSolver(ConvexSolver):
     """A solution's `solver_state` is the point as the conic solver gave it."""
 
     is_portable = False  # the ids of CVXPY objects are unique only within one process
+    start_budget = StartBudget(most=12, coordinates=120)
 
     def __init__(self, program: Program, solver: SolverChoice, options: Options) -> None:
         super().__init__(options)

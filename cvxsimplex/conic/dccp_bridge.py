@@ -8,9 +8,9 @@ From each start, which need not be feasible, DCCP runs the penalty convex-concav
            subject to   the convex constraints,   g(x) + h(xₖ) + ∇h(xₖ) · (x − xₖ) ≤ s,   s ≥ 0
     τₖ₊₁ = min(μ τₖ, the largest penalty)
 
-Its tolerances are absolute, so it is given the scaled program; see `dccp_form.py`. If it ends on a
-feasible point, a few steps with s = 0 follow, which sharpen the point and give the duals; see
-`feasible_steps.py`. The method is local: finding no point does not prove that there is none.
+Its tolerances are absolute, so it is given the scaled program; see `dccp_form.py`. From its end, or
+from a start that is feasible already, `refinement.py` goes on to a stationary point and its duals.
+The method is local: finding no point does not prove that there is none.
 """
 
 from collections.abc import Iterator
@@ -26,18 +26,20 @@ from cvxsimplex.conic.convex_solver import ConicSolver
 from cvxsimplex.conic.dccp_call import FEASIBLE, run_penalty_method
 from cvxsimplex.conic.dccp_form import feasibility_problem, problem_with_objective
 from cvxsimplex.conic.dccp_rows import read_nonconvex_rows
-from cvxsimplex.conic.feasible_steps import FeasibleSolver
 from cvxsimplex.conic.program import Program
+from cvxsimplex.conic.refinement import refine
 from cvxsimplex.conic.solvers import SolverChoice
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import NoSolution
-from cvxsimplex.core.options import Options
+from cvxsimplex.core.options import Options, StartBudget
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
-from cvxsimplex.solvers.outer import cccp
 from cvxsimplex.solvers.outer.multistart import Multistart
 
-_STARTS_FOR_A_POINT = 4  # that are tried before giving up
+_STARTS_FOR_A_POINT = 12  # that are tried before giving up
+_BUDGET = StartBudget(most=8, coordinates=64)
+_POWERS = (1.0, 3.0, 10.0)  # of the exponential draws in a random point, in turn
+_NUDGE = 0.01  # of the way to a random point
 # τ₀ times the number of rows. The objective and each row are of order one, so at first the rows
 # together hardly count.
 _FIRST_TOTAL_PENALTY = 0.06
@@ -45,8 +47,6 @@ _FIRST_TOTAL_PENALTY = 0.06
 _PENALTY_FACTORS = 30.0 ** np.arange(4)
 _FEASIBILITY_PENALTY = 1.0  # τ₀ where there is no objective to weigh it against
 _OBJECTIVE_ROW_PENALTY = 10  # at τ₀, on a row that stands in for a term of the objective
-_REFINING_STEPS = 8
-_REFINING_TOLERANCE = 1e-6
 # These are shares of the objective's unit.
 _PENALTY_METHOD_ACCURACY = 1e-7
 _COST_OF_FEASIBILITY = 1e-4  # what the penalty method may have gained by its small violation
@@ -63,14 +63,17 @@ class DccpBridge:
         n_rows = sum(sides[0].size for sides in self._sides.values())
         self._first_penalty = _FIRST_TOTAL_PENALTY / n_rows
         self._relaxed = ConicSolver(program, solver, options)  # it has only the convex constraints
+        self._relaxed.objective_tolerance = _PENALTY_METHOD_ACCURACY * program.objective_unit
 
     def solve(self, start: Array | None) -> Solution:
         options = replace(self._options, n_jobs=1)  # DCCP keeps its iterate in the variables
-        starts = Multistart(partial(self._descend, start), options)
+        tolerance = self._relaxed.objective_tolerance
+        starts = Multistart(partial(self._descend, start), options, tolerance)
         best = starts.first()
         if best is None and not options.expired:
             self._require_feasible_relaxation()
-        best = starts.improve(best, options.starts, patience=_STARTS_FOR_A_POINT)
+        n_starts = options.n_starts(start, _BUDGET, self._program.n_given_coordinates)
+        best = starts.improve(best, n_starts, patience=_STARTS_FOR_A_POINT)
         if best is None:
             message = "No feasible point was found, which does not prove that there is none."
             raise NoSolution(Status.USER_LIMIT if options.expired else Status.NOT_FOUND, message)
@@ -79,14 +82,53 @@ class DccpBridge:
     def _descend(
         self, start: Array | None, number: int, rng: np.random.Generator
     ) -> Solution | None:
+        """Later starts have ever fewer large weights, since feasible sets are often in corners."""
         program = self._program
-        point = program.geometry.random_point(rng, program.units) / program.units
-        if number == 0 and start is not None:
-            point = np.where(np.isnan(start), point, start)
-        # The scaled variables in a perspective are the user's, whose values must not change.
-        with _values_restored(program.scaling.scaled_space.variables):
-            feasible = self._find_feasible(point)
-        return None if feasible is None else self._finish(feasible)
+        power = _POWERS[number % len(_POWERS)]
+        random = program.geometry.random_point(rng, program.units, power) / program.units
+        if number > 0 or start is None:
+            if number == 0 and program.has_only_definitions:
+                random = _with_equal_weights(program, random)
+            return self._from(program.with_definitions(random), is_blind=number % 2 == 1)
+        point = program.with_definitions(np.where(np.isnan(start), random, start))
+        found = self._from(point)
+        if found is not None and len(found.history) > 1 or self._options.expired:
+            return found
+        # It has not moved, as at a centre of symmetry.
+        other = self._from(program.with_definitions(point + _NUDGE * (random - point)))
+        is_better = found is None or (
+            other is not None and other.value < found.value - self._relaxed.objective_tolerance
+        )
+        return other if is_better else found
+
+    def _from(self, point: Array, is_blind: bool = False) -> Solution | None:
+        """If it `is_blind`, the objective has no say in the way to a feasible point."""
+        program = self._program
+        is_feasible = program.violation(point) <= FEASIBLE and program.objective(point) < np.inf
+        if not is_feasible and program.has_only_definitions and (refined := self._refined(point)):
+            return refined
+        if not is_feasible:
+            # The scaled variables in a perspective are the user's, whose values must not change.
+            with _values_restored(program.scaling.scaled_space.variables):
+                found = self._find_feasible(point, is_blind)
+            if found is None:
+                return None
+            point = found
+        value = program.objective(point)
+        refined = self._refined(point)
+        if (
+            refined is not None
+            and refined.value <= value + _COST_OF_FEASIBILITY * program.objective_unit
+        ):
+            return refined
+        no_duals = [None] * len(program.constraints)
+        solution = Solution(point, value, Status.INACCURATE, duals=no_duals, solver_state=point)
+        return self._relaxed.finish(solution, can_solve=False)
+
+    def _refined(self, point: Array) -> Solution | None:
+        if self._options.expired:
+            return None
+        return refine(self._program, self._solver, self._options, self._sides, point)
 
     def _require_feasible_relaxation(self) -> None:
         solution = self._relaxed.backend.solve(self._relaxed.cvxpy_problem(0.0))
@@ -94,11 +136,11 @@ class DccpBridge:
             message = "The convex constraints alone have no common point."
             raise NoSolution(Status.INFEASIBLE, message, certificate=self._relaxed.duals(solution))
 
-    def _find_feasible(self, start: Array) -> Array | None:
+    def _find_feasible(self, start: Array, is_blind: bool) -> Array | None:
         """The end of the first run that DCCP does not give up, if that is feasible."""
         program = self._program
         z = cp.Variable(start.size)
-        for problem, first_penalty in self._runs(z):
+        for problem, first_penalty in self._runs(z, is_blind):
             z.value = start
             for key, value in program.space.unpack(start).items():
                 program.scaling.scaled_variables[key].save_value(value.copy())
@@ -108,47 +150,20 @@ class DccpBridge:
                 return point if program.violation(point) <= FEASIBLE else None
         return None
 
-    def _runs(self, z: cp.Variable) -> Iterator[tuple[cp.Problem, float]]:
+    def _runs(self, z: cp.Variable, is_blind: bool) -> Iterator[tuple[cp.Problem, float]]:
         """Each problem to try, with its τ₀. The last has no objective, so it is never unbounded."""
         all_rows = [rows for sides in self._sides.values() for rows in sides]
         row_weight = _OBJECTIVE_ROW_PENALTY / self._first_penalty
-        problem = problem_with_objective(self._program, z, all_rows, row_weight)
-        for factor in _PENALTY_FACTORS:
-            yield problem, self._first_penalty * factor
+        if not is_blind:
+            problem = problem_with_objective(self._program, z, all_rows, row_weight)
+            yield from ((problem, self._first_penalty * factor) for factor in _PENALTY_FACTORS)
         yield feasibility_problem(self._program, z, all_rows), _FEASIBILITY_PENALTY
 
-    def _finish(self, point: Array) -> Solution:
-        """The refined point if there is one; or else the penalty method's, without duals."""
-        program = self._program
-        value = program.objective(point)
-        # The two tangents of a nonconvex equality leave no room to move.
-        has_equality = any(len(sides) > 1 for sides in self._sides.values())
-        if not has_equality and not self._options.expired:
-            refined = self._refine(point, value)
-            if refined is not None:
-                return refined
-        no_duals = [None] * len(program.constraints)
-        solution = Solution(point, value, duals=no_duals, solver_state=point)
-        self._relaxed.objective_tolerance = _PENALTY_METHOD_ACCURACY * program.objective_unit
-        return self._relaxed.finish(solution, can_solve=False)
 
-    def _refine(self, point: Array, value: float) -> Solution | None:
-        """A few steps that stay feasible; None if they end clearly above `value`."""
-        options = self._options
-        inequalities = {place: rows for place, (rows,) in self._sides.items()}
-        solver = FeasibleSolver(self._program, self._solver, options, inequalities)
-        brief = replace(
-            options,
-            max_iter=min(options.max_iter, _REFINING_STEPS),
-            tol=max(options.tol, _REFINING_TOLERANCE),
-        )
-        refined = cccp.descend(solver, point, brief)
-        if not refined.value <= value + _COST_OF_FEASIBILITY * self._program.objective_unit:
-            return None
-        was_stopped = refined.status == Status.USER_LIMIT
-        met_users_limit = was_stopped and len(refined.history) == options.max_iter
-        status = Status.USER_LIMIT if met_users_limit else Status.OPTIMAL
-        return solver.finish(replace(refined, status=status))
+def _with_equal_weights(program: Program, point: Array) -> Array:
+    entries = program.geometry.simplex_entries
+    point[entries] = (program.geometry.centre() / program.units)[entries]
+    return point
 
 
 @contextmanager

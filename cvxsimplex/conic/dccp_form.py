@@ -15,7 +15,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from cvxsimplex.conic.dccp_rows import ConcaveTerm, NonconvexRows
+from cvxsimplex.conic.dccp_rows import NonconvexRows, Term
 from cvxsimplex.conic.program import Program
 from cvxsimplex.core.arrays import Array, Matrix, dense
 from cvxsimplex.expressions.affine import stack
@@ -34,17 +34,17 @@ def problem_with_objective(
     all_rows = list(all_rows)
     if program.split.concave:
         t = cp.Variable(1, value=np.zeros(1))
-        terms: list[ConcaveTerm] = [
+        terms: list[Term] = [
             (term.atom, row_weight / unit * term.weights[None]) for term in program.split.concave
         ]
         objective = objective + t[0]
-        all_rows.append(NonconvexRows(-row_weight * t, terms))
+        all_rows.append(NonconvexRows(-row_weight * t, [], terms))
     for weight, denominator in program.split.inverses:
         t = cp.Variable(1, value=np.ones(1))
         size = program.magnitudes.local(denominator).item()  # the unit of t
         terms = [(denominator, np.array([[-row_weight / size]]))]
         objective = objective + weight / size / unit * cp.inv_pos(t[0])
-        all_rows.append(NonconvexRows(row_weight * t, terms))
+        all_rows.append(NonconvexRows(row_weight * t, [], terms))
     return _problem(objective, program, z, all_rows)
 
 

@@ -17,23 +17,25 @@ from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.linear import expand, is_linear
 from cvxsimplex.expressions.weights import Weights
 
-ConcaveTerm: TypeAlias = tuple[cp.Expression, Matrix]  # an atom, and its weights in each row
+Term: TypeAlias = tuple[cp.Expression, Matrix]  # an atom, and its weights in each row
 
 
 @dataclass(frozen=True)
 class NonconvexRows:
     """convex + Σ weights @ atom ≤ 0, where the sum is concave; scaled, and flat in row order.
 
-    `convex` is in the scaled variables, and the atoms are in the user's.
+    `convex` is in the scaled variables, and sums `convex_terms`. All atoms are in the user's.
     """
 
     convex: cp.Expression
-    concave: list[ConcaveTerm]
+    convex_terms: list[Term]
+    concave: list[Term]
 
     @classmethod
     def of(cls, program: Program, condition: RowCondition, sign: float) -> Self:
         """The rows sign · expr ≤ 0 of a condition."""
         convex = [cp.Constant(np.zeros(condition.sizes.size))]
+        convex_terms = []
         concave = []
         row_scales = Weights(sign).then_diagonal(1 / condition.sizes.ravel())
         for atom, weights in expand(condition.expr, row_scales, is_linear):
@@ -45,12 +47,26 @@ class NonconvexRows:
                 if _has_nonzeros(concave_weights):
                     concave.append((atom, concave_weights))
             if _has_nonzeros(convex_weights):
+                convex_terms.append((atom, convex_weights))
                 convex.append(weighted(program.scaling.rewrite(atom), convex_weights))
-        return cls(cx.AddExpression(convex), concave)
+        return cls(cx.AddExpression(convex), convex_terms, concave)
 
     @property
     def size(self) -> int:
         return self.convex.size
+
+    def convex_sum(self, program: Program, multipliers: Array) -> cp.Expression | float:
+        """multipliers · `convex`, without the entries of no weight, which a solver would keep."""
+        total: cp.Expression | float = 0.0
+        for atom, matrix in self.convex_terms:
+            weights = multipliers @ matrix
+            if not (used := np.flatnonzero(weights)).size:
+                continue
+            if isinstance(atom, cx.Elementwise) and len(atom.args) == 1:
+                atom = atom.copy([cp.vec(atom.args[0], order="C")[used]])
+                weights = weights[used]
+            total = total + weighted(program.scaling.rewrite(atom), weights)
+        return total
 
     def concave_value(self, at: Differentiator) -> Array:
         terms = (weights @ at(atom).ravel() for atom, weights in self.concave)

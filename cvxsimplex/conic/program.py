@@ -10,6 +10,7 @@ import numpy as np
 from cvxsimplex.conic.conditions import Dual, read_condition
 from cvxsimplex.conic.geometry import Geometry
 from cvxsimplex.conic.scaling import Scaling
+from cvxsimplex.conic.units import Units
 from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.core.solution import Duals
 from cvxsimplex.expressions import internals as cx
@@ -17,7 +18,8 @@ from cvxsimplex.expressions.calculus import Differentiator
 from cvxsimplex.expressions.curvature import Split, weighted
 from cvxsimplex.expressions.dcp_forms import resolve
 from cvxsimplex.expressions.linear import constant
-from cvxsimplex.expressions.trees import rebuilt
+from cvxsimplex.expressions.products import is_product, split_products
+from cvxsimplex.expressions.trees import Node, nodes, rebuilt
 from cvxsimplex.language.sets import real_rows
 from cvxsimplex.model.statement import Statement
 
@@ -40,9 +42,12 @@ class Program:
         self, statement: Statement, near: Array | None = None, as_written: bool = False
     ) -> None:
         self.space = statement.space
-        self.split = Split.of(resolve(statement.objective), statement.sign)
+        self._definitions = statement.definitions
+        self.n_given_coordinates = self.space.size - sum(t.size for t, _ in self._definitions)
+        objective, *stated = _without_products(statement)
+        self.split = Split.of(objective, statement.sign)
         self.n_stated = len(statement.constraints)
-        constraints = [*map(resolve, statement.constraints), *self.split.domains]
+        constraints = [*stated, *self.split.domains]
         self.nonconvex_constraints = [limit for limit in constraints if not limit.is_dcp()]
         self.constraints = constraints + _convex_domains(self.nonconvex_constraints)
         self.geometry = Geometry(self.constraints, self.space, statement.hermitian)
@@ -83,6 +88,20 @@ class Program:
         """The largest violation of a constraint, relative to its scale."""
         at = self.at(point)
         return max([0.0, *(condition.violation(at) for condition in self.conditions)])
+
+    def with_definitions(self, point: Array) -> Array:
+        """With each variable that stands for an expression at that expression's value."""
+        if not self._definitions:
+            return point
+        values = self.space.unpack(point * self.units)
+        at = self.at(point)
+        defined = {variable.id: at(expr) for variable, expr in self._definitions}
+        return self.space.pack(values | defined) / self.units
+
+    @property
+    def has_only_definitions(self) -> bool:
+        """Whether its nonconvex constraints are all of that kind."""
+        return len(self.nonconvex_constraints) <= len(self._definitions)
 
     # With the next three, a program is a `NonconvexObjective`.
 
@@ -155,6 +174,17 @@ class _InverseTerm:
         value = self.program.at(x)(self.expr).item()
         gradient = self.program.gradient(self.expr, np.ones(1), x)
         return value, gradient
+
+
+def _without_products(statement: Statement) -> list[Node]:
+    """The objective and then the constraints, resolved."""
+    roots = [resolve(root) for root in (statement.objective, *statement.constraints)]
+    nonconvex = [root for root in roots if not root.is_dcp()]
+    if not any(map(is_product, nodes(nonconvex))):
+        return roots
+    geometry = Geometry(roots[1:], statement.space, statement.hermitian)
+    units = Units.inferred(roots, geometry, set()).of_variable
+    return [split_products(root, units) for root in roots]
 
 
 def _convex_domains(constraints: list[cp.Constraint]) -> list[cp.Constraint]:

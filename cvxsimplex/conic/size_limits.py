@@ -37,8 +37,7 @@ def solve_with_counts(
     except NoSolution as failure:
         if not failure.is_unbounded:
             raise
-        feasibility = unlimited.changed(None)  # unboundedness says nothing of the limited problem
-        feasibility.objective = cp.Constant(0.0)
+        feasibility = unlimited.minimising(cp.Constant(0.0))  # the counts may yet bound it
         relaxed = Solution(solve(feasibility, None).point, -math.inf)
     supports = ConicSupports(unlimited, counts, relaxed, solve, options)
     x = relaxed.point

@@ -38,6 +38,7 @@ _TOLERANCE = 1e-8  # of the objective's unit
 _CONCAVITIES = np.geomspace(0.03, 30, 6)  # in that unit, over the total squared
 _SWAP_BUDGET = 600  # swaps times entries, for each local minimum
 _EMPHASIS = 1e3  # on the multipliers of the curved constraints
+_PATIENCE = 3
 _SWAPS = (8, 30)
 _MAX_DENSE_ROWS = 200  # of the linear rows, for the surrogate; past this it goes without
 
@@ -53,7 +54,6 @@ class ConicSupports(SupportProblem):
     A solution's `solver_state` holds the multipliers of the constraints that made its box.
     """
 
-    patience = 3
     is_plain = False
 
     def __init__(
@@ -87,6 +87,7 @@ class ConicSupports(SupportProblem):
         self.concavity = np.zeros(program.space.size) if is_convex else None
         self.objective_tolerance = _TOLERANCE * program.objective_unit
         self.n_swaps = int(np.clip(_SWAP_BUDGET // max(self.counts.n_entries, 1), *_SWAPS))
+        self.patience = 1 if program.nonconvex_constraints else _PATIENCE  # many solves for each
 
     def solve_within(self, box: Box, secants: Box | None = None) -> Solution | None:
         limits = list(self._limits_of(box))

@@ -23,6 +23,14 @@ class Clock:
 
 
 @dataclass(frozen=True)
+class StartBudget:
+    """Further starts for a small problem: `coordinates` over its own number, up to `most`."""
+
+    most: int
+    coordinates: int
+
+
+@dataclass(frozen=True)
 class Options:
     """See `cvxsimplex.solve` for the meanings."""
 
@@ -32,6 +40,7 @@ class Options:
     max_iter: int = 1000
     warm_start: bool = False
     starts: int = 1
+    may_add_starts: bool = False
     seed: int = 0
     n_jobs: int | None = 1
     verbose: bool = False
@@ -51,6 +60,12 @@ class Options:
     @property
     def expired(self) -> bool:
         return self.clock.deadline <= time.time()
+
+    def n_starts(self, start: object, budget: StartBudget, n_coordinates: int) -> int:
+        """`starts`, unless the user gave neither that nor a `start`."""
+        if not self.may_add_starts or start is not None:
+            return self.starts
+        return max(1, min(budget.most, budget.coordinates // max(n_coordinates, 1)))
 
     def with_grace(self) -> Self:
         """For a solve whose result is of no use unless it ends."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients, Indices, entries_at, inner, unit_vector
 from cvxsimplex.core.curves import Curve
-from cvxsimplex.core.quadratic import Quadratic
+from cvxsimplex.core.losses import Loss
 
 # Where a curve's derivative is infinite, the tangent this far inside (relatively) stands in. It is
 # so steep that no weight leaves zero, as none should.
@@ -125,10 +125,13 @@ class TradingCost(Penalty):
 @final
 @dataclass(frozen=True, eq=False)
 class EuclideanNorm(Penalty):
-    """weight · ‖u‖, for a positive weight and an affine u, given by its sum of `squares`."""
+    """weight · ‖u‖, for a positive weight, given by the sum of `squares`.
+
+    u is affine, or the positive part of that, as in a downside deviation.
+    """
 
     weight: float
-    squares: Quadratic
+    squares: Loss
 
     def value(self, x: Array) -> float:
         return self.weight * self.length(x)

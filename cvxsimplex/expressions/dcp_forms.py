@@ -9,6 +9,7 @@ from cvxsimplex.core.definiteness import convexity_shortfall
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.custom import is_opaque
 from cvxsimplex.expressions.linear import is_linear
+from cvxsimplex.expressions.roots import as_norm, squares_under_root
 from cvxsimplex.expressions.terms import QuadraticForm, Squares, classify, reciprocal
 from cvxsimplex.expressions.trees import Node, rebuilt
 from cvxsimplex.expressions.weights import Weights
@@ -20,6 +21,8 @@ def in_dcp_form(node: Node) -> Node:
     """The node rewritten, or else itself. Its arguments are left as they are."""
     if isinstance(node, cx.Inequality):
         return _without_reciprocal(node)
+    if isinstance(node, cx.Power) and (terms := squares_under_root(node)) is not None:
+        return cp.reshape(as_norm(terms), node.shape, order="C") if node.shape else as_norm(terms)
     if isinstance(node, _MAYBE_QUADRATIC) and not is_linear(node):
         return _as_squares(node)
     return node

@@ -1,6 +1,6 @@
 """Lowering a limit on a loss, such as one on volatility, tracking error or CVaR."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import LossLimit
 from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.loss_sum import LossSum
 from cvxsimplex.core.penalties import EuclideanNorm
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.expressions.coordinates import Coordinates
@@ -58,5 +59,5 @@ def read_limit(constraint: cp.Constraint, reader: QuadraticReader, lower: Array)
     radius = -terms.quadratic.constant / norm.weight
     if radius <= 0:
         raise refusal
-    squares = replace(norm.squares, constant=norm.squares.constant - radius**2)
+    squares = LossSum.of(norm.squares).plus(Quadratic(constant=-(radius**2))).simplest()
     return LimitReading(LossLimit(squares), dual_factor=2 * radius / norm.weight)

@@ -6,6 +6,7 @@ constraints were read first, so a rule may rely on lower bounds, or on a matrix 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeAlias
 
 import cvxpy as cp
@@ -34,7 +35,8 @@ from cvxsimplex.expressions.entrywise import entrywise
 from cvxsimplex.expressions.kinks import Kink, are_common, read_kink
 from cvxsimplex.expressions.linear import is_linear
 from cvxsimplex.expressions.quadratics import QuadraticReader, QuadraticSum
-from cvxsimplex.expressions.terms import Summand, reciprocal
+from cvxsimplex.expressions.roots import squares_under_root
+from cvxsimplex.expressions.terms import Summand, reciprocal, summands
 from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.lowering.piecewise import read_pieces
 from cvxsimplex.lowering.smooth import SmoothTerm, read_smooth
@@ -216,14 +218,27 @@ def _link(term: Summand, objective: Objective) -> bool:
 
 
 def _euclidean_norm(term: Summand, objective: Objective) -> bool:
-    """norm(u), and so std(u)."""
+    """norm(u), and so std(u); and the square root of a sum of squares."""
     atom = term.atom
-    is_euclidean = isinstance(atom, cx.Pnorm) and atom.p == 2 and atom.size == 1
-    if not (is_euclidean and term.weights[0] > 0 and is_linear(atom.args[0])):
+    if atom.size != 1 or term.weights[0] <= 0:
         return False
-    squares = objective.reader.convex_quadratic(cp.sum_squares(atom.args[0]))
+
+    squares = objective.reader.remembered(
+        atom, "norm", partial(_squares_of, atom, objective.reader)
+    )
+    if squares is None:
+        return False
     objective.penalties.append(EuclideanNorm(float(term.weights[0]), squares))
     return True
+
+
+def _squares_of(norm: cp.Expression, reader: QuadraticReader) -> Loss | None:
+    is_euclidean = isinstance(norm, cx.Pnorm) and norm.p == 2 and norm.is_convex()
+    terms = summands(cp.sum_squares(norm.args[0])) if is_euclidean else squares_under_root(norm)
+    if terms is None:
+        return None
+    squares = Objective.read(terms, QuadraticReader(reader.space, reader.is_matrix))
+    return None if squares.all_penalties() else squares.loss()
 
 
 def _piecewise(term: Summand, objective: Objective) -> bool:

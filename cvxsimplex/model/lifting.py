@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TypeAlias
 
 import cvxpy as cp
-import numpy as np
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.solution import Duals, Solution
@@ -39,15 +38,21 @@ class Lifting:
         self.statement.space = Coordinates([*self.statement.space.variables, variable])
         return variable
 
+    def add_defined_variable(self, definition: cp.Expression) -> cp.Variable:
+        """One that a solver may set to `definition` at any time."""
+        variable = self.add_variable(definition)
+        self.statement.definitions = [*self.statement.definitions, (variable, definition)]
+        return variable
+
     def add_constraints(self, *constraints: cp.Constraint) -> None:
         self.statement = copy.copy(self.statement)
         self.statement.constraints = [*self.statement.constraints, *constraints]
 
     def substitute(self, in_objective: Replacements, in_constraints: Replacements) -> None:
         self.statement = statement = copy.copy(self.statement)
-        statement.objective = _substituted(statement.objective, in_objective)
+        statement.objective = substituted(statement.objective, in_objective)
         if in_constraints:
-            statement.constraints = [_substituted(c, in_constraints) for c in statement.constraints]
+            statement.constraints = [substituted(c, in_constraints) for c in statement.constraints]
 
     def drop_counts(self) -> None:
         self.statement = self.statement.without_counts()
@@ -56,8 +61,11 @@ class Lifting:
         """A point of the user's statement, as one of the lifted."""
         if not self._definitions:
             return point
-        at = Evaluator(self._given.space.unpack(point))
-        return np.concatenate([point, *(at(expr).ravel() for _, expr in self._definitions)])
+        values = self._given.space.unpack(point)
+        at = Evaluator(values)
+        for variable, expr in self._definitions:  # each may rest on earlier ones
+            values[variable.id] = at(expr)
+        return self.statement.space.pack(values)
 
     def given_point(self, lifted: Array) -> Array:
         return lifted[: self._given.space.size]
@@ -70,10 +78,10 @@ class Lifting:
         return replace(lifted, point=point, duals=self.given_duals(lifted.duals))
 
 
-def _substituted(node: Node, replacements: Replacements) -> Node:
+def substituted(node: Node, replacements: Replacements) -> Node:
     if id(node) in replacements:
         return replacements[id(node)]
-    return rebuilt(node, lambda arg: _substituted(arg, replacements))
+    return rebuilt(node, lambda arg: substituted(arg, replacements))
 
 
 def lift_running_maxima(lifting: Lifting) -> None:

@@ -41,6 +41,7 @@ class Statement:
         sets: Each convex set, with the slice of `constraints` that spells it out.
         size_limits: The limits on cardinality or rank, which are not among `constraints`.
         count_limits: Nor are these, which have only `norm0` and constants.
+        definitions: Variables of our own, each with the expression that an equality ties it to.
         hermitian: The ids of the variables that are symmetric or Hermitian.
         space: The variables, without empty ones and the slacks that sets show to CVXPY.
         largest_leaf: The most entries in any Constant or Parameter.
@@ -54,10 +55,11 @@ class Statement:
         self.objective, self.constant = without_constant(self.whole_objective)
 
         plain = [part for part in self.written if not isinstance(part, ConvexSet)]
-        self._has_norm0 = any(map(is_count, nodes([self.objective, *plain])))
+        self.has_norm0 = any(map(is_count, nodes([self.objective, *plain])))
         self.constraints: list[cp.Constraint] = []
         self.size_limits: list[SizeLimit] = []
         self.count_limits: list[cp.Constraint] = []
+        self.definitions: list[tuple[cp.Variable, cp.Expression]] = []
         self.sets: list[tuple[ConvexSet, slice]] = []
         for constraint in self.written:
             self._add(constraint)
@@ -72,12 +74,12 @@ class Statement:
 
     @property
     def has_counts(self) -> bool:
-        return self._has_norm0 or any(isinstance(limit, Cardinality) for limit in self.size_limits)
+        return self.has_norm0 or any(isinstance(limit, Cardinality) for limit in self.size_limits)
 
     @property
     def has_size_limits(self) -> bool:
         """Of any kind, `norm0` included."""
-        return self._has_norm0 or bool(self.size_limits)
+        return self.has_norm0 or bool(self.size_limits)
 
     @property
     def all_constraints(self) -> list[cp.Constraint]:
@@ -88,7 +90,15 @@ class Statement:
         other = copy.copy(self)
         other.size_limits = [part for part in self.size_limits if not isinstance(part, Cardinality)]
         other.count_limits = []
-        other._has_norm0 = False
+        other.has_norm0 = False
+        return other
+
+    def minimising(self, objective: cp.Expression) -> "Statement":
+        """A copy with another objective, which has no constant."""
+        other = copy.copy(self)
+        other.objective = other.whole_objective = objective
+        other.sign = 1.0
+        other.constant = None
         return other
 
     def changed(self, term: cp.Expression | None, *more: cp.Constraint) -> "Statement":
@@ -106,7 +116,7 @@ class Statement:
             self.sets.append((constraint, slice(start, len(self.constraints))))
         elif isinstance(constraint, SizeLimit):
             self.size_limits.append(constraint)
-        elif self._has_norm0 and _has_only_counts(constraint):
+        elif self.has_norm0 and _has_only_counts(constraint):
             self.count_limits.append(constraint)
         else:
             self.constraints.append(constraint)

@@ -1,8 +1,9 @@
 """What the router asks of a route."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol
 
+from cvxsimplex.check.verdict import Check, Verdict
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
@@ -47,3 +48,30 @@ def goal_of(statement: Statement, options: Options, finish: bool) -> Goal | None
         return None
     value = 0.0 if statement.constant is None else constant(statement.constant).real.item()
     return Goal(statement.sign * value, statement.sign)
+
+
+class Dispatcher(Protocol):
+    """A `Router`, as the routes that it may choose see it."""
+
+    route: Route
+    check: Check
+
+    def solve(self, start: Array | None, finish: bool = True) -> Verdict: ...
+
+
+class NestedRoute(Route):
+    """One that hands other statements to a router of their own."""
+
+    def __init__(self, inner: Dispatcher) -> None:
+        self._inner = inner
+
+    @property
+    def solver(self) -> Any:
+        return self._inner.route.solver
+
+    @property
+    def description(self) -> str:
+        return self._inner.route.description
+
+    def typical_points(self, solution: Array) -> list[Array]:
+        return self._inner.route.typical_points(solution)

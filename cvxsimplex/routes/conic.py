@@ -18,12 +18,15 @@ from cvxsimplex.conic.rescaling import solve_accurately
 from cvxsimplex.conic.size_limits import solve_with_counts, solve_within_rank
 from cvxsimplex.conic.solvers import choose_solver, is_large_linear_programme, name_of
 from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.counts import Counts
 from cvxsimplex.core.errors import EmptyDantzigSet, NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
+from cvxsimplex.expressions.dcp_forms import resolve
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.language.dantzig_set import DantzigSet
+from cvxsimplex.model.compositions import lift_compositions
 from cvxsimplex.model.counting import CountReader
 from cvxsimplex.model.diagnostics import warn_of_constant_norms
 from cvxsimplex.model.lifting import Lifting
@@ -45,7 +48,10 @@ class ConicRoute(Route):
         self.solver = "HIGHS" if self._has_switched_to_highs else solver
         self._lifting = Lifting(statement)
         self._given = self._statement = statement
-        self._options = options
+        # A search solves many problems, and has starts of its own.
+        self._options = (
+            replace(options, may_add_starts=False) if statement.has_size_limits else options
+        )
         self._should_warn = bool(reason)
         self._description = f"conic ({name_of(self.solver)}): {reason}"
         self._first_program: Program | None = None  # of the last solve
@@ -55,8 +61,8 @@ class ConicRoute(Route):
         return self._description
 
     def typical_points(self, solution: Array) -> list[Array]:
-        if self._statement.has_counts:  # before any solve
-            CountReader(self._lifting)
+        if self._statement is self._given and self._first_program is None:  # before any solve
+            self._lift(self._lifting)
             self._statement = self._lifting.statement
         program = self._first_program or Program(self._statement)
         points = program.magnitudes.typical_points(self._lifting.lift(solution))
@@ -66,14 +72,14 @@ class ConicRoute(Route):
         require_conic_memory(self._given, self.solver)
         self._first_program = None
         self._lifting = lifting = Lifting(self._given)
-        counts = CountReader(lifting).read() if self._given.has_counts else None
+        counts = self._lift(lifting)
         self._statement = statement = lifting.statement
+        start = None if start is None else lifting.lift(start)
         try:
             if counts is None:
                 solution = self._solve(statement, start)
             else:
                 goal = goal_of(statement, self._options, finish)
-                start = None if start is None else lifting.lift(start)
                 solution = solve_with_counts(
                     statement, counts, start, self._solve, self._options, goal
                 )
@@ -88,6 +94,11 @@ class ConicRoute(Route):
         return lifting.given_solution(
             replace(solution, point=into_domains(statement, solution.point))
         )
+
+    def _lift(self, lifting: Lifting) -> Counts | None:
+        counts = CountReader(lifting).read() if self._given.has_counts else None
+        lift_compositions(lifting)
+        return counts
 
     def _raise_if_empty(self, dantzig_set: DantzigSet, failure: NoSolution) -> None:
         """Blame the failure on a set whose radius is too small, and give the least that is not."""
@@ -124,14 +135,20 @@ class ConicRoute(Route):
         if start is not None:
             start = start / program.units
         if program.nonconvex_constraints:
-            constraint = describe(program.nonconvex_constraints[0])
-            self._description = f"dccp ({name_of(self.solver)}): {constraint} is not convex"
+            self._describe_nonconvex_constraint()
             return DccpBridge(program, self.solver, self._options).solve(start)
         maximum = read_maximum(program)
         if maximum is not None:
             solver = PieceSolver(program, self.solver, self._options)
             return best_over_pieces(solver, maximum, Screening.none(maximum.offsets.size))
         return self._run_cccp(program, start)
+
+    def _describe_nonconvex_constraint(self) -> None:
+        """In the user's terms. Those of our own making leave the route's name as it is."""
+        nonconvex = (c for c in self._given.constraints if not (c.is_dcp() or resolve(c).is_dcp()))
+        if (constraint := next(nonconvex, None)) is not None:
+            name = name_of(self.solver)
+            self._description = f"dccp ({name}): {describe(constraint)} is not convex"
 
     def _run_cccp(self, program: Program, start: Array | None) -> Solution:
         """For a convex program, that is one solve."""

@@ -19,6 +19,7 @@ from cvxsimplex.core.solution import Multipliers
 from cvxsimplex.core.status import Status
 from cvxsimplex.expressions.trees import Parameters
 from cvxsimplex.model.diagnostics import warn_of_real_matrices
+from cvxsimplex.model.rewriting import Rewriting
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.routes.base import Route
 from cvxsimplex.routes.best_known import best_known
@@ -37,6 +38,8 @@ from cvxsimplex.routes.doubts import (
 )
 from cvxsimplex.routes.mixed import MixedRoute, find_mixed_norm
 from cvxsimplex.routes.native import NativeRoute, native_route, vector_route
+from cvxsimplex.routes.ratio import RatioRoute, is_ratio
+from cvxsimplex.routes.rewritten import RewrittenRoute
 from cvxsimplex.routes.untouched import UntouchedRoute, is_convex_as_written
 
 _RESOLVED = 1e-3  # of a value, for its gap to show that it is not zero
@@ -212,6 +215,10 @@ class Router:
 
 
 def _fastest_route(statement: Statement, options: Options, varying: Parameters) -> Route:
+    if is_ratio(statement):
+        return RatioRoute(statement, options, varying, Router)
+    if (rewriting := Rewriting.of(statement)) is not None:
+        return RewrittenRoute(rewriting, Router(rewriting.statement, options, varying))
     if (mixed_norm := find_mixed_norm(statement)) is not None:
         return MixedRoute(statement, options, mixed_norm)
     if options.solver is not None:

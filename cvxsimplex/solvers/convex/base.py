@@ -11,7 +11,7 @@ import numpy as np
 from cvxsimplex.core.arrays import Array, inner
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.majorant import Majorant, NonconvexObjective, majorant_at
-from cvxsimplex.core.options import Options
+from cvxsimplex.core.options import Options, StartBudget
 from cvxsimplex.core.problem import Part, Problem
 from cvxsimplex.core.solution import Solution
 
@@ -30,6 +30,7 @@ class ConvexSolver(ABC):
     """
 
     is_portable: ClassVar[bool] = True  # whether a restart may run in another process
+    start_budget: ClassVar[StartBudget] = StartBudget(most=24, coordinates=400)
 
     def __init__(self, options: Options) -> None:
         self.options = options

@@ -14,6 +14,7 @@ import math
 from dataclasses import replace
 
 from cvxsimplex.core.errors import Declined
+from cvxsimplex.core.loss_sum import LossSum
 from cvxsimplex.core.penalties import EuclideanNorm
 from cvxsimplex.core.piecewise import Piecewise
 from cvxsimplex.core.problem import Problem
@@ -47,7 +48,7 @@ class NormSolver(SequenceSolver):
     def minimize_convex(self, problem: Problem) -> tuple[Solution, float]:
         (norm,) = problem.find_all(EuclideanNorm)
         rest = problem.without(EuclideanNorm)
-        half_squares = norm.squares.times(norm.weight / 2)
+        half_squares = LossSum.of(norm.squares).times(norm.weight / 2)
         at_centre = norm.length(problem.domain.centre()) or 1.0
         last_point = self.subproblems.last_point
         radius = at_centre if last_point is None else norm.length(last_point)

@@ -145,7 +145,9 @@ class NativeSolver:
         return prover.over_supports(unlimited, counts, relaxed, None, None, patience=0)
 
     def _inner_solve(self) -> Solve:
-        return NativeSolver(replace(self.options, starts=1, verbose=False, gap=None)).solve
+        return NativeSolver(
+            replace(self.options, starts=1, may_add_starts=False, verbose=False, gap=None)
+        ).solve
 
     def _by_first_able(
         self, kind: type[ProblemSolver], problem: Problem, start: Array | None, finish: bool

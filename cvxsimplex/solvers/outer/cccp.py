@@ -37,7 +37,7 @@ def minimize(
     solver: ConvexSolver | None = None,
     finish: bool = True,
 ) -> Solution:
-    """Descend from `start` and from `options.starts` − 1 random points; return the best.
+    """Descend from `start` and from any further random points; return the best.
 
     The first descent uses `solver`, if given. Each other has a new one, so order cannot matter.
     Without `finish`, multipliers and bounds may be left out.
@@ -45,7 +45,8 @@ def minimize(
     solver = solver or make_solver()
     first = descend(solver, start, options)
     first = solver.finish(first) if finish else first
-    if options.starts == 1 or solver.is_exact_in_one_step:
+    n_starts = options.n_starts(start, solver.start_budget, first.point.size)
+    if n_starts == 1 or solver.is_exact_in_one_step:
         return first
     restarts = Multistart(
         partial(_from_random_point, make_solver, options),
@@ -54,7 +55,7 @@ def minimize(
         good_enough=first.lower_bound + CLEAR_GAIN * solver.objective_tolerance,
         is_portable=solver.is_portable,
     )
-    return restarts.improve(first, options.starts) or first
+    return restarts.improve(first, n_starts) or first
 
 
 def _from_random_point(

@@ -81,7 +81,9 @@ def _as_quadratic(
         is_alone = len(problem.penalties) == 1 and not (
             problem.find_all(LossLimit) or supports.counts.has_fees
         )
-        if not (is_zero and is_alone) or loss.value(incumbent.point):
+        if not (is_zero and is_alone and isinstance(norm.squares, Quadratic)):
+            return None
+        if loss.value(incumbent.point):
             return None
         return replace(problem, loss=norm.squares, penalties=()), norm.weight
     loss = supports.lagrangian(incumbent).simplest()

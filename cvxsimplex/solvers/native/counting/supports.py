@@ -123,7 +123,7 @@ class NativeSupports(SupportProblem):
             total = total.plus(LossSum.of(limit.loss).times(multiplier))
         for norm in self.problem.find_all(EuclideanNorm):
             weight = norm.weight / (2 * (norm.length(solution.point) or np.inf))
-            total = total.plus(norm.squares.times(weight))
+            total = total.plus(LossSum.of(norm.squares).times(weight))
         return total.plus(self.problem.loss)
 
     def local_model(self, solution: Solution) -> LocalModel:
