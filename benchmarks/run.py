@@ -18,6 +18,7 @@ SUITES = [
     "matrices",
     "mixed",
     "nonconvex",
+    "local_optima",
     "portfolios",
     "everyday",
     "proofs",

@@ -29,7 +29,10 @@ _MESSAGES = {
     ),
     Status.INACCURATE: "The convex steps did not reach full accuracy, or the solution is huge.",
 }
-_NO_PROOF = "No proof to that gap is implemented for this kind of model, on this route."
+_NO_PROOF = (
+    "No proof to that gap is implemented for this kind of model on this route, "
+    "or its convex solves were not exact enough for one."
+)
 _STATUSES_WITH_WARNING = (Status.USER_LIMIT, Status.INACCURATE, Status.NOT_FOUND, Status.DIVERGED)
 _STATUSES_WITH_CERTIFICATE = (Status.INFEASIBLE, Status.UNBOUNDED)
 

@@ -30,8 +30,12 @@ class Verdict:
     """A solution that was checked. Its value and bound are still without the constant."""
 
     solution: Solution
-    certified: bool
     inspection: "Inspection"
+
+    @cached_property
+    def certified(self) -> bool:
+        solution = self.solution
+        return solution.status == Status.OPTIMAL and self.inspection.is_proof(solution.gap)
 
     @property
     def violation(self) -> Violation | None:
@@ -62,8 +66,8 @@ class Check:
     def at(self, point: Array) -> "Inspection":
         return Inspection(self, point)
 
-    def judge(self, solution: Solution, certify: bool = True) -> Verdict:
-        return Inspection(self, solution.point).judge(solution, certify)
+    def judge(self, solution: Solution) -> Verdict:
+        return Inspection(self, solution.point).judge(solution)
 
 
 class Inspection(ObjectiveAtPoint):
@@ -74,7 +78,7 @@ class Inspection(ObjectiveAtPoint):
         self._check = check
         self._feasibility = Feasibility(check.statement.space, point, self.at, check.typical_points)
 
-    def judge(self, solution: Solution, certify: bool = True) -> Verdict:
+    def judge(self, solution: Solution) -> Verdict:
         """The verdict on a solution whose point this is."""
         value = self.value
         bound = solution.lower_bound
@@ -94,12 +98,9 @@ class Inspection(ObjectiveAtPoint):
             bound = value - abs(value - bound)  # the two are known only as well as they agree
         if doubt or not np.isfinite(bound):
             bound = -np.inf
-        may_certify = certify and solution.status == Status.OPTIMAL
-        certified = may_certify and self._is_proof(value - bound)
-        checked = replace(solution, value=value, lower_bound=bound, doubt=doubt)
-        return Verdict(checked, certified, self)
+        return Verdict(replace(solution, value=value, lower_bound=bound, doubt=doubt), self)
 
-    def _is_proof(self, gap: float) -> bool:
+    def is_proof(self, gap: float) -> bool:
         """A value of about zero has no relative gap, so there the objective's scale stands in."""
         check = self._check
         if check.gap is None:

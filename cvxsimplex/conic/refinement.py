@@ -47,9 +47,12 @@ _PROXIMAL_RISE = 8.0
 _PROXIMAL_FALL = 4.0
 _NEGLIGIBLE = 1e-7  # of the largest multiplier
 _CANCELLED = 1e-14  # of a Jacobian's largest entry
+_EXACT = 1e-10  # a violation that is only the solver's
 _MARGIN = 2.0  # of τ over the multipliers
 _LEAST_WEIGHT = 1e-3  # τ
-_MAX_WEIGHTS = 6  # values of τ that are tried
+_MOST_WEIGHT = 1e6
+_WEIGHT_RISE = 10.0  # where the steps settle on no solution
+_STEPS_PER_WEIGHT = 15  # since a τ far above the multipliers allows only short steps
 _SHARE_OF_TOLERANCE = 0.1  # of `tol`: a gain that counts as none
 
 
@@ -63,24 +66,28 @@ def refine(
     """A finished solution, or None if the steps end on no feasible point."""
     steps = _Steps(program, solver, options, sides)
     history: list[float] = []
+    least_weight = _LEAST_WEIGHT
     if steps.has_equalities:
         steps.estimate_multipliers(start)
-    for _ in range(_MAX_WEIGHTS):
-        steps.weight = max(_MARGIN * max(steps.weight, steps.largest_multiplier), _LEAST_WEIGHT)
-        solution = cccp.descend(steps, start, options)
+    while least_weight < _MOST_WEIGHT:
+        steps.weight = max(_MARGIN * steps.largest_multiplier, least_weight)
+        n_left = options.max_iter - len(history)
+        n_steps = min(n_left, _STEPS_PER_WEIGHT) if steps.has_equalities else n_left
+        solution = cccp.descend(steps, start, replace(options, max_iter=n_steps))
         if solution.value == math.inf:
             return None
         start = solution.point
-        history = solution.history
-        if program.violation(start) <= FEASIBLE and steps.largest_multiplier < steps.weight:
-            is_stuck = steps.is_stuck and solution.status == Status.OPTIMAL
-            status = Status.INACCURATE if is_stuck else solution.status
-            solution = replace(
-                solution, value=program.objective(start), status=status, history=history
-            )
-            return steps.finish(solution, can_solve=not steps.has_equalities)
-        if options.expired:
-            break
+        history += solution.history
+        is_feasible = program.violation(start) <= FEASIBLE
+        has_settled = solution.status != Status.USER_LIMIT
+        is_over = options.expired or len(history) >= options.max_iter
+        if is_over or (has_settled and is_feasible and steps.largest_multiplier < steps.weight):
+            status = Status.INACCURATE if has_settled and steps.is_stuck else solution.status
+            value = program.objective(start)
+            solution = replace(solution, value=value, status=status, history=history)
+            return steps.finish(solution, not steps.has_equalities) if is_feasible else None
+        if has_settled:
+            least_weight = _WEIGHT_RISE * steps.weight
     return None
 
 
@@ -129,15 +136,22 @@ class _Steps(ConicSolver):
     def step(self, at: Array | None) -> Solution:
         """One that fails has an infinite value. From a guess, it is tried only once."""
         assert at is not None
-        is_guess = self._last is not None and self._merit(at) > self._merit(self._last)
-        to_beat = self._merit(self._last if is_guess and self._last is not None else at)
+        is_guess = self._last is not None and at is not self._last
+        to_beat = self._merit(at if self._last is None else self._last)
+        if self._last is None:  # a start may have gained by missing a constraint
+            violation = self._violation(at)
+            to_beat += (
+                _SLACK_PRICE * self.program.objective_unit * violation
+                if violation <= FEASIBLE
+                else math.inf
+            )
         least, most = _PROXIMAL_RANGE
         while True:
             trial = self._trial(at)
             if trial.value <= to_beat + self.objective_tolerance:
                 break
             if is_guess or not self.has_equalities or self._proximal > most or self.options.expired:
-                self.is_stuck = trial.value == math.inf or self.has_equalities
+                self.is_stuck = not is_guess and (trial.value == math.inf or self.has_equalities)
                 return trial
             self._take_multipliers(trial)
             self._proximal *= _PROXIMAL_RISE
@@ -164,24 +178,20 @@ class _Steps(ConicSolver):
         size = self.objective_tolerance / self.backend.accuracy
         self.objective_tolerance += _SHARE_OF_TOLERANCE * self.options.tol * size
         restored = self.program.with_definitions(solution.point)
-        if restored is not solution.point and self._is_in_convex_set(restored):
+        if restored is not solution.point and self._violation(restored) <= _EXACT:
             solution = replace(solution, point=restored, solver_state=restored)
-        return replace(solution, value=self._merit(solution.point, is_in_set=True))
+        return replace(solution, value=self._merit(solution.point))
 
-    def _merit(self, point: Array, is_in_set: bool = False) -> float:
+    def _merit(self, point: Array) -> float:
         program = self.program
-        if not (is_in_set or self._is_in_convex_set(point)):
-            return math.inf
         excess = sum(np.abs(self._rows_at(place, point)).sum() for place in self._multipliers)
         return program.objective(point) + self.weight * program.objective_unit * excess
 
-    def _is_in_convex_set(self, point: Array) -> bool:
-        """With the nonconvex inequalities."""
+    def _violation(self, point: Array) -> float:
+        """That of the constraints other than the nonconvex equalities."""
         at = self.program.at(point)
-        conditions = enumerate(self.program.conditions)
-        return all(
-            c.violation(at) <= FEASIBLE for place, c in conditions if place not in self._multipliers
-        )
+        others = (c for i, c in enumerate(self.program.conditions) if i not in self._multipliers)
+        return max((condition.violation(at) for condition in others), default=0.0)
 
     def _rows_at(self, place: int, point: Array) -> Array:
         condition = cast(RowCondition, self.program.conditions[place])

@@ -67,6 +67,7 @@ class ConicSupports(SupportProblem):
         self._statement = unlimited
         self._program = program = Program(unlimited)
         self._solve = solve
+        self._last: tuple[bytes, Solution | None] = b"", None
         self._x = coordinates_of(program.space.variables)
         self._everywhere = np.arange(program.space.size)
         geometry = program.geometry
@@ -90,6 +91,12 @@ class ConicSupports(SupportProblem):
         self.patience = 1 if program.nonconvex_constraints else _PATIENCE  # many solves for each
 
     def solve_within(self, box: Box, secants: Box | None = None) -> Solution | None:
+        key = box.lower.tobytes() + box.upper.tobytes()
+        if key != self._last[0]:  # a start is often the last box that it solved
+            self._last = key, self._solve_anew(box)
+        return self._last[1]
+
+    def _solve_anew(self, box: Box) -> Solution | None:
         limits = list(self._limits_of(box))
         statement = self._statement.changed(None, *(constraint for *_, constraint in limits))
         try:

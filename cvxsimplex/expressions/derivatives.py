@@ -86,7 +86,7 @@ def _by_cvxpy(atom: cx.Atom, values: list[Array], position: int) -> Matrix | Non
         moved[position] = u + margin * magnitude * inward
         try:
             gradient = cx.atom_gradients(atom, moved)[position]
-        except NotImplementedError:
+        except (NotImplementedError, ValueError):  # the latter is a fault in that of `cummax`
             return None
         if gradient is None:
             continue

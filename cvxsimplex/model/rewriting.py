@@ -19,7 +19,7 @@ from cvxsimplex.expressions.coordinates import Coordinates
 from cvxsimplex.expressions.linear import expand, is_linear
 from cvxsimplex.expressions.products import as_ratio
 from cvxsimplex.expressions.rows import oriented
-from cvxsimplex.expressions.trees import Node, nodes
+from cvxsimplex.expressions.trees import Node, nodes, without_constant
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.language.norm0 import is_count
@@ -120,16 +120,23 @@ class _RatioLimit:
 
     @classmethod
     def of(cls, constraint: cp.Constraint) -> "_RatioLimit | None":
-        """None unless one side is a ratio, or a multiple of one, and the other is constant."""
+        """None unless all that varies is one ratio, or a multiple of one."""
         if not isinstance(constraint, cx.Inequality | cx.Equality):
             return None
-        for side, other in (constraint.args, constraint.args[::-1]):
-            if other.is_constant() and (found := scaled_ratio(side)) is not None:
-                numerator, denominator = found
-                sides = [numerator, cp.multiply(other, denominator)]
-                ordered = sides if side is constraint.args[0] else sides[::-1]
-                return cls(type(constraint)(*ordered), denominator)
-        return None
+        terms = [without_constant(side) for side in constraint.args]
+        ratios = [None if side.is_constant() else scaled_ratio(side) for side, _ in terms]
+        found = [ratio for ratio in ratios if ratio is not None]
+        if len(found) != 1 or not any(side.is_constant() for side in constraint.args):
+            return None
+        ((numerator, denominator),) = found
+        sides = [
+            cp.multiply(side, denominator) if ratio is None else numerator
+            for (side, _), ratio in zip(terms, ratios)
+        ]
+        for place, (_, offset) in enumerate(terms):
+            if offset is not None:
+                sides[place] = sides[place] + cp.multiply(offset, denominator)
+        return cls(type(constraint)(*sides), denominator)
 
 
 def scaled_ratio(expr: cp.Expression) -> tuple[cp.Expression, cp.Expression] | None:

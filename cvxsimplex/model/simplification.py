@@ -1,9 +1,13 @@
-"""Taking empty expressions, `indicator` and `partial_optimize` out of a problem's trees."""
+"""Taking empty expressions, `indicator` and `partial_optimize` out of a problem's trees.
+
+Convex atoms that were spelt out, so that CVXPY's rules miss them, get their names back.
+"""
 
 import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.expressions import internals as cx
+from cvxsimplex.expressions.spellings import named_atom
 from cvxsimplex.expressions.trees import Node, nodes, rebuilt
 from cvxsimplex.language.sets import ConvexSet
 from cvxsimplex.language.size_sets import SizeLimit
@@ -12,6 +16,8 @@ from cvxsimplex.language.size_sets import SizeLimit
 def needs_simplifying(node: Node) -> bool:
     kind = type(node)
     if kind is cx.indicator or kind is cx.PartialProblem:
+        return True
+    if (kind is cp.log or kind is cp.multiply) and named_atom(node) is not None:
         return True
     return 0 in getattr(node, "shape", ())
 
@@ -46,7 +52,7 @@ class _Simplifier:
         if isinstance(node, cp.Expression) and node.size == 0:
             self._collect_domains(node)
             return cp.Constant(np.zeros(node.shape))
-        return rebuilt(node, self.simplify)
+        return rebuilt(node if (named := named_atom(node)) is None else named, self.simplify)
 
     def _collect(self, constraints: list[cp.Constraint]) -> None:
         self.hidden.extend([self.simplify(constraint) for constraint in constraints])

@@ -119,7 +119,7 @@ class RatioRoute(NestedRoute):
     def _first_step(self, start: Array | None) -> _Step:
         """A feasible point with a positive g: the start, the least f, or one with q far out."""
         if start is not None and (at_start := self._inner.check.at(start)).is_witness:
-            step = self._as_step(math.nan, at_start.judge(Solution(start, at_start.value), False))
+            step = self._as_step(math.nan, at_start.judge(Solution(start, at_start.value)))
             if step.g > 0:
                 return step
         q = 0.0

@@ -109,7 +109,7 @@ class Router:
     def _answer(self, start: Array | None, finish: bool, doubts: Doubts) -> Answer:
         """The current route's checked solution, or a failure that another route may make good."""
         try:
-            return self.check.judge(self.route.solve(start, finish), certify=finish)
+            return self.check.judge(self.route.solve(start, finish))
         except NoSolution as claim:
             if not self._is_final(claim, start, doubts):
                 return claim

@@ -15,6 +15,7 @@ from cvxsimplex.expressions.trees import depends_on, nodes, without_constant
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.language.mixed_norm import MixedNorm
+from cvxsimplex.language.norm0 import is_count
 from cvxsimplex.model.statement import Statement
 
 _SPARSE_NORMS = (cp.abs, cp.norm1, cp.normNuc, MixedNorm)
@@ -27,7 +28,7 @@ class Unpenalised:
     Attributes:
         terms: The terms that are left to minimise.
         constraints: The constraints that are left.
-        had_penalty: Whether any term was dropped.
+        had_penalty: Whether a term was dropped that a refit should do without.
     """
 
     terms: list[Summand]
@@ -42,8 +43,10 @@ def unpenalised(statement: Statement, parameter: cp.Parameter, x: cp.Variable) -
     `DantzigSet`, and that limit is lifted.
     """
     all_terms = _varying_terms(statement.objective, statement.sign)
-    terms = [term for term in all_terms if not _is_sparsity_penalty(term, x)]
-    had_penalty = len(terms) < len(all_terms)
+    unpriced = [term for term in all_terms if not is_count(term.atom)]
+    terms = [term for term in unpriced if not _is_sparsity_penalty(term, x)]
+    # A fixed cost shrinks nothing, and a refit without it would move the entries that it held.
+    had_penalty = len(terms) < len(unpriced) == len(all_terms)
     if terms:
         return Unpenalised(terms, list(statement.written), had_penalty)
     constraints = []

@@ -97,7 +97,7 @@ class _Cuts:
             self._peaks = earlier._peaks
         else:
             guess = np.zeros(self._without_cuts.domain.dim)
-            guess[: self._others.size] = 1 / self._others.size
+            guess[: self._others.size] = 1 / max(self._others.size, 1)
             self._add(guess, np.arange(self._times.size))
 
     def relaxation(self) -> Problem:

@@ -13,6 +13,7 @@ Where ‖u‖ ≤ r, the vector u / r is a dual point, and the norm's duality ga
 import math
 from dataclasses import replace
 
+from cvxsimplex.core.domains import WholeSpace
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.loss_sum import LossSum
 from cvxsimplex.core.penalties import EuclideanNorm
@@ -49,7 +50,9 @@ class NormSolver(SequenceSolver):
         (norm,) = problem.find_all(EuclideanNorm)
         rest = problem.without(EuclideanNorm)
         half_squares = LossSum.of(norm.squares).times(norm.weight / 2)
-        at_centre = norm.length(problem.domain.centre()) or 1.0
+        centre = problem.domain.centre()
+        is_free = isinstance(problem.domain, WholeSpace)  # then the centre may be in other units
+        at_centre = (is_free and norm.length(0 * centre)) or norm.length(centre) or 1.0
         last_point = self.subproblems.last_point
         radius = at_centre if last_point is None else norm.length(last_point)
         secant = _Secant()

@@ -54,6 +54,14 @@ class BoxProblem(ABC):
         """What `solve_within` costs on a small box, in solves on a support."""
         return 1.0
 
+    def give_up_on_box(self) -> None:
+        """Hear that a box which may hold a better point stays unsolved.
+
+        Raises:
+            Declined: If another route can then take the whole problem.
+        """
+        return
+
     def with_fees(self, solution: Solution) -> Solution:
         if not self.counts.has_fees:
             return solution

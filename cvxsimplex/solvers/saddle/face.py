@@ -40,11 +40,26 @@ def solve_exactly(programme: SaddleProgramme, guess: Array, max_rounds: int) -> 
         is_freed = ~is_free & can_move & (np.abs(F) > _WRONG_SIGN * scale)
         if not (is_under.any() or is_over.any() or is_freed.any()):
             is_solved = np.abs(F[is_free]).max(initial=0.0) <= _SOLVED * scale
-            return v if is_solved and scale < DIVERGED else None
+            if is_solved or not scale < DIVERGED:
+                return v if scale < DIVERGED else None
+            v[is_free] = _to_first_bound(programme.restrict(is_free, v), v[is_free])
+            is_free &= (v > programme.lower) & (v < programme.upper)
         v[is_under] = programme.lower[is_under]
         v[is_over] = programme.upper[is_over]
         is_free ^= is_under | is_over | is_freed
     return None
+
+
+def _to_first_bound(face: SaddleProgramme, v: Array) -> Array:
+    """A face without a solution has a flat direction with a slope, which a step mostly follows."""
+    step = -NormalEquations(face, np.full(v.size, _PROXIMAL)).solve(face.residual(v))
+    bounds = np.where(step > 0, face.upper, face.lower)
+    lengths = np.divide(bounds - v, step, out=np.full(v.size, np.inf), where=step != 0)
+    if lengths[first := lengths.argmin()] == np.inf:
+        return v
+    v = v + lengths[first] * step
+    v[first] = bounds[first]
+    return v
 
 
 def _solve_on_face(face: SaddleProgramme, v: Array) -> Array:

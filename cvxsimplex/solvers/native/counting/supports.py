@@ -105,6 +105,9 @@ class NativeSupports(SupportProblem):
         bound = found.lower_bound + sold_off
         return Solution(x, value, lower_bound=bound, multipliers=found.multipliers)
 
+    def give_up_on_box(self) -> None:
+        raise Declined("no native solver could solve one of its supports")
+
     def _has_row_without_likelihood(self, restricted: Loss, box: Box, kept: Indices) -> bool:
         """Whether some logarithm's argument is at most zero, wherever x is in the box."""
         for term in LossSum.of(restricted).links:

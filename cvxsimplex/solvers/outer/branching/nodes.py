@@ -63,6 +63,7 @@ class Outcome:
         point: The relaxation's, from which a local search may start.
         is_promising: Whether that point all but meets the counts.
         is_trimmed: Whether the children leave out points that are only known to reach the cutoff.
+        is_unsolved: Whether the solver declined the node, which without children stays unknown.
     """
 
     bound: float
@@ -72,6 +73,7 @@ class Outcome:
     point: Array | None = None
     is_promising: bool = False
     is_trimmed: bool = False
+    is_unsolved: bool = False
 
 
 class Relaxation(Protocol):

@@ -60,7 +60,7 @@ class PlainRelaxation:
         try:
             relaxed = self._solve(ranges)
         except Declined:
-            return Outcome(by_fees, self._blind_children(node), work)
+            return Outcome(by_fees, self._blind_children(node), work, is_unsolved=True)
         if relaxed is None:
             return Outcome(math.inf, work=work)
         x = relaxed.point

@@ -150,6 +150,8 @@ class BranchAndBound:
         bound = max(part.bound, outcome.bound)
         if outcome.is_trimmed:
             self._close(cutoff)
+        if outcome.is_unsolved and not outcome.children and bound < self._cutoff:
+            self._problem.give_up_on_box()
         if bound >= self._cutoff or not outcome.children:
             self._close(bound)
             return outcome.work
