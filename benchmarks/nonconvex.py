@@ -70,6 +70,67 @@ def discs(rng):
     )
 
 
+def phases(rng):
+    """Complex phase retrieval, with the real and imaginary parts side by side."""
+    n, m = 32, 96
+    A = rng.standard_normal((m, n)) + 1j * rng.standard_normal((m, n))
+    magnitudes = np.abs(A @ (rng.standard_normal(n) + 1j * rng.standard_normal(n)))
+    real, imag = cp.Variable(n), cp.Variable(n)
+    fields = cp.vstack([A.real @ real - A.imag @ imag, A.imag @ real + A.real @ imag])
+    return cp.Constant(1.0), 0, [cp.norm(fields, axis=0) == magnitudes]
+
+
+def low_pass_filter(rng):
+    taps, stopband = cp.Variable(10), cp.Variable()
+    angles = np.outer(np.linspace(0, np.pi, 100), np.arange(10))
+    edge = rng.integers(15, 25)
+
+    def gain(band):
+        return cp.norm(
+            cp.vstack([np.cos(angles[band]) @ taps, np.sin(angles[band]) @ taps]), axis=0
+        )
+
+    limits = [gain(slice(edge)) >= 0.9, gain(slice(edge + 10)) <= 1.1]
+    return stopband, 0, [*limits, gain(slice(edge + 10, None)) <= stopband]
+
+
+def sparse_singular_vector(rng):
+    x = cp.Variable(50)
+    return cp.norm(rng.standard_normal((50, 50)) @ x), 0, [cp.norm(x) == 1, cp.norm1(x) <= 3]
+
+
+def collisions(rng):
+    """Two vehicles swap sides on the least fuel, and keep their distance."""
+    n_steps, tick = 40, 0.25
+    starts = np.array([[-2.0, 0.0], [2.0, 0.0]]) + rng.uniform(-0.2, 0.2, (2, 2))
+    fuel, constraints, paths = 0, [], []
+    for start in starts:
+        position, velocity = cp.Variable((n_steps + 1, 2)), cp.Variable((n_steps + 1, 2))
+        force = cp.Variable((n_steps, 2))
+        constraints += [
+            cp.diff(position) == tick * velocity[:-1],
+            cp.diff(velocity) == tick * (force - 0.1 * velocity[:-1]),
+            cp.abs(force) <= 0.5,
+            position[0] == start,
+            position[-1] == -start,
+            velocity[0] == 0,
+            velocity[-1] == 0,
+        ]
+        fuel += cp.sum(cp.abs(force))
+        paths.append(position)
+    return fuel, 0, [*constraints, cp.norm(paths[0] - paths[1], axis=1) >= 0.6]
+
+
+def signed_covariance(rng):
+    """Gaussian likelihood, where the signs of the covariances are known."""
+    n, n_samples = 8, 16
+    root = rng.standard_normal((n, n)) * (rng.random((n, n)) < 0.25) + np.eye(n)
+    truth, samples = root @ root.T, root @ rng.standard_normal((n, n_samples))
+    cov = cp.Variable((n, n), PSD=True)
+    signs = [cp.multiply(np.sign(truth), cov) >= 0, cp.multiply(truth == 0, cov) == 0]
+    return cp.matrix_frac(samples, cov) / n_samples, cp.log_det(cov), signs
+
+
 def by_us(build, seed, solver):
     convex, concave, constraints = build(np.random.default_rng(seed))
     problem = cp.Problem(cp.Minimize(convex + concave), constraints)
@@ -81,7 +142,7 @@ def by_dccp(build, seed):
     objective, settings = convex + concave, {}
     if isinstance(concave, cp.Expression):
         for x in concave.variables():
-            x.value = np.full(x.shape, 1 / x.size)
+            x.value = np.eye(x.shape[0]) if x.is_psd() else np.full(x.shape, 1 / x.size)
     if isinstance(convex, cp.Expression) and isinstance(concave, cp.Expression):
         level, settings = cp.Variable(value=0.0), {"tau_ini": 2.0}
         objective, constraints = convex + level, [*constraints, concave <= level]
@@ -144,6 +205,7 @@ def conic(rng):
         "Norm loss, entropy": on_simplex(lambda r: 8 * cp.norm(r), entropy, 30, 40),
         "Recovery with square roots": square_roots,
         "Farthest point of an ellipsoid": farthest_point,
+        "Covariance with known signs": signed_covariance,
     }
     yield from compare(rng, "conic", models, "5×")
 
@@ -164,5 +226,9 @@ def handed_over(rng):
         "Circle packing": circles,
         "Boolean least squares": boolean,
         "Path around discs": discs,
+        "Collision avoidance": collisions,
+        "Complex phase retrieval": phases,
+        "Low-pass filter": low_pass_filter,
+        "Sparse singular vector": sparse_singular_vector,
     }
     yield from compare(rng, "dccp", models, "0.83×")

@@ -34,18 +34,21 @@ _ROUNDING = 1e-15  # of the value
 _SOLVER_ZERO = 10  # times the solver's accuracy: a weight that is only its noise
 _SPIKES = 3.0  # the power of the exponential weights in a random point, which makes a few large
 _FAR_TRIALS = 3
+_BUDGET = StartBudget(most=12, coordinates=120)
+_ONE_START = StartBudget(most=1, coordinates=0)  # a first-order solver's steps can take seconds
 
 
 class ConicSolver(ConvexSolver):
     """A solution's `solver_state` is the point as the conic solver gave it."""
 
     is_portable = False  # the ids of CVXPY objects are unique only within one process
-    start_budget = StartBudget(most=12, coordinates=120)
+    breakdowns = (cp.SolverError,)
 
     def __init__(self, program: Program, solver: SolverChoice, options: Options) -> None:
         super().__init__(options)
         self.program = program
         self.backend = Backend(solver, options, descends=not program.is_convex)
+        self.start_budget = _ONE_START if self.backend.name in ("SCS", "OSQP") else _BUDGET
         self._reciprocals = [_ReciprocalCone(program) for _ in program.split.inverses]
         self._linear = cp.Parameter(program.space.size, value=np.zeros(program.space.size))
         screening_pays = bool(program.split.concave) or program.space.size >= WIDE

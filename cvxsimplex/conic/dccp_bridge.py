@@ -8,8 +8,9 @@ From each start, which need not be feasible, DCCP runs the penalty convex-concav
            subject to   the convex constraints,   g(x) + h(xₖ) + ∇h(xₖ) · (x − xₖ) ≤ s,   s ≥ 0
     τₖ₊₁ = min(μ τₖ, the largest penalty)
 
-Its tolerances are absolute, so it is given the scaled program; see `dccp_form.py`. From its end, or
-from a start that is feasible already, `refinement.py` goes on to a stationary point and its duals.
+Its tolerances are absolute, so it is given the scaled program; see `dccp_form.py`. Where it ends
+infeasible, and from every second start, `restoration.py` seeks a point without the objective. From
+a feasible point, `refinement.py` goes on to a stationary one and its duals.
 The method is local: finding no point does not prove that there is none.
 """
 
@@ -24,10 +25,11 @@ import numpy as np
 from cvxsimplex.conic.backend import Backend
 from cvxsimplex.conic.convex_solver import ConicSolver
 from cvxsimplex.conic.dccp_call import FEASIBLE, run_penalty_method
-from cvxsimplex.conic.dccp_form import feasibility_problem, problem_with_objective
+from cvxsimplex.conic.dccp_form import problem_with_objective
 from cvxsimplex.conic.dccp_rows import read_nonconvex_rows
 from cvxsimplex.conic.program import Program
 from cvxsimplex.conic.refinement import refine
+from cvxsimplex.conic.restoration import restore
 from cvxsimplex.conic.solvers import SolverChoice
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import NoSolution
@@ -38,6 +40,7 @@ from cvxsimplex.solvers.outer.multistart import Multistart
 
 _STARTS_FOR_A_POINT = 12  # that are tried before giving up
 _BUDGET = StartBudget(most=8, coordinates=64)
+_ROWS_PER_COORDINATE = 3
 _POWERS = (1.0, 3.0, 10.0)  # of the exponential draws in a random point, in turn
 _NUDGE = 0.01  # of the way to a random point
 # τ₀ times the number of rows. The objective and each row are of order one, so at first the rows
@@ -45,7 +48,6 @@ _NUDGE = 0.01  # of the way to a random point
 _FIRST_TOTAL_PENALTY = 0.06
 # Under too low a penalty the subproblem is unbounded, and DCCP gives up. So τ₀ is raised by these.
 _PENALTY_FACTORS = 30.0 ** np.arange(4)
-_FEASIBILITY_PENALTY = 1.0  # τ₀ where there is no objective to weigh it against
 _OBJECTIVE_ROW_PENALTY = 10  # at τ₀, on a row that stands in for a term of the objective
 # These are shares of the objective's unit.
 _PENALTY_METHOD_ACCURACY = 1e-7
@@ -61,6 +63,10 @@ class DccpBridge:
         self._options = options
         self._sides = read_nonconvex_rows(program)
         n_rows = sum(sides[0].size for sides in self._sides.values())
+        self._has_objective = (
+            any(term.atom.variables() for term in program.split.convex)
+            or not program.split.is_convex
+        )
         self._first_penalty = _FIRST_TOTAL_PENALTY / n_rows
         self._relaxed = ConicSolver(program, solver, options)  # it has only the convex constraints
         self._relaxed.objective_tolerance = _PENALTY_METHOD_ACCURACY * program.objective_unit
@@ -72,12 +78,18 @@ class DccpBridge:
         best = starts.first()
         if best is None and not options.expired:
             self._require_feasible_relaxation()
-        n_starts = options.n_starts(start, _BUDGET, self._program.n_given_coordinates)
+        n_starts = options.n_starts(start, _BUDGET, self._size) if self._has_objective else 1
         best = starts.improve(best, n_starts, patience=_STARTS_FOR_A_POINT)
         if best is None:
             message = "No feasible point was found, which does not prove that there is none."
             raise NoSolution(Status.USER_LIMIT if options.expired else Status.NOT_FOUND, message)
         return replace(best, status=Status.USER_LIMIT) if options.expired else best
+
+    @property
+    def _size(self) -> int:
+        """In coordinates, for the budget of starts."""
+        n_rows = sum(constraint.size for constraint in self._program.constraints)
+        return max(self._program.n_given_coordinates, n_rows // _ROWS_PER_COORDINATE)
 
     def _descend(
         self, start: Array | None, number: int, rng: np.random.Generator
@@ -108,9 +120,7 @@ class DccpBridge:
         if not is_feasible and program.has_only_definitions and (refined := self._refined(point)):
             return refined
         if not is_feasible:
-            # The scaled variables in a perspective are the user's, whose values must not change.
-            with _values_restored(program.scaling.scaled_space.variables):
-                found = self._find_feasible(point, is_blind)
+            found = self._find_feasible(point, is_blind or not self._has_objective)
             if found is None:
                 return None
             point = found
@@ -137,27 +147,32 @@ class DccpBridge:
             raise NoSolution(Status.INFEASIBLE, message, certificate=self._relaxed.duals(solution))
 
     def _find_feasible(self, start: Array, is_blind: bool) -> Array | None:
-        """The end of the first run that DCCP does not give up, if that is feasible."""
+        """The end of the first run that DCCP does not give up, with any violation restored."""
+        program = self._program
+        point = start
+        if not is_blind:
+            # The scaled variables in a perspective are the user's, whose values must not change.
+            with _values_restored(program.scaling.scaled_space.variables):
+                point = self._by_penalty_method(start)
+        if program.violation(point) <= FEASIBLE:
+            return point
+        return restore(self._relaxed, self._sides, point)
+
+    def _by_penalty_method(self, start: Array) -> Array:
+        """The start itself, if every run is unbounded."""
         program = self._program
         z = cp.Variable(start.size)
-        for problem, first_penalty in self._runs(z, is_blind):
+        all_rows = [rows for sides in self._sides.values() for rows in sides]
+        row_weight = _OBJECTIVE_ROW_PENALTY / self._first_penalty
+        problem = problem_with_objective(program, z, all_rows, row_weight)
+        for first_penalty in self._first_penalty * _PENALTY_FACTORS:
             z.value = start
             for key, value in program.space.unpack(start).items():
                 program.scaling.scaled_variables[key].save_value(value.copy())
             backend = Backend(self._solver, self._options, is_rough=True)
             if run_penalty_method(problem, backend, first_penalty) and z.value is not None:
-                point = self._relaxed.on_sets(z.value)
-                return point if program.violation(point) <= FEASIBLE else None
-        return None
-
-    def _runs(self, z: cp.Variable, is_blind: bool) -> Iterator[tuple[cp.Problem, float]]:
-        """Each problem to try, with its τ₀. The last has no objective, so it is never unbounded."""
-        all_rows = [rows for sides in self._sides.values() for rows in sides]
-        row_weight = _OBJECTIVE_ROW_PENALTY / self._first_penalty
-        if not is_blind:
-            problem = problem_with_objective(self._program, z, all_rows, row_weight)
-            yield from ((problem, self._first_penalty * factor) for factor in _PENALTY_FACTORS)
-        yield feasibility_problem(self._program, z, all_rows), _FEASIBILITY_PENALTY
+                return self._relaxed.on_sets(z.value)
+        return start
 
 
 def _with_equal_weights(program: Program, point: Array) -> Array:

@@ -5,8 +5,10 @@ sets the level of its logger.
 """
 
 import logging
+import math
 from functools import cache
 from types import ModuleType
+from typing import Any
 
 import cvxpy as cp
 
@@ -22,6 +24,8 @@ _SCHEDULE = {
     "max_slack": FEASIBLE / 10,  # it stops at a violation under this
     "ep": 1e-5,  # together with a change in the objective under this
 }
+_AT_REST = 1e-3  # a relative change in the violation
+_HASTE = 1.7  # on the penalty, besides its own growth
 _STEP_METHOD = "cvxsimplex.step"
 
 
@@ -30,15 +34,15 @@ def run_penalty_method(problem: cp.Problem, backend: Backend, first_penalty: flo
     dccp = _import_dccp()
     settings = dccp.utils.DCCPSettings(tau_ini=first_penalty, **_SCHEDULE)
     try:
-        iterate = dccp.problem.DCCP(
-            problem, settings=settings, method=_STEP_METHOD, backend=backend
-        )
+        steps = _Steps(backend)
+        iterate = dccp.problem.DCCP(problem, settings=settings, method=_STEP_METHOD, steps=steps)
+        steps.state = iterate.iter
         iterate()
     except InputError:
         raise
     except (dccp.utils.NonDCCPError, cp.SolverError):
         return False
-    except OutOfTime:
+    except (OutOfTime, _Stalled):
         pass  # the last iterate may be feasible
     return True
 
@@ -53,13 +57,35 @@ def _import_dccp() -> ModuleType:
     return dccp
 
 
-def _solve_step(problem: cp.Problem, backend: Backend) -> float | None:
-    """In place of `Problem.solve`, for each of DCCP's convex subproblems."""
-    solution = backend.solve(problem)
-    if solution.status == cx.INFEASIBLE_OR_UNBOUNDED:
-        solution.status = cp.UNBOUNDED
-    problem.unpack(solution)
-    return problem.value
+class _Steps:
+    """Solves DCCP's subproblems, and hastens the penalty's growth while it changes nothing.
+
+    Attributes:
+        state: DCCP's record of its iteration, with the penalty and the slacks.
+    """
+
+    state: Any
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._total_slack = math.inf
+
+    def solve(self, problem: cp.Problem) -> float | None:
+        solution = self._backend.solve(problem)
+        if solution.status == cx.INFEASIBLE_OR_UNBOUNDED:
+            solution.status = cp.UNBOUNDED
+        problem.unpack(solution)
+        previous, self._total_slack = self._total_slack, self.state.slack_sum
+        is_at_rest = abs(previous - self._total_slack) < _AT_REST * self._total_slack
+        if is_at_rest and self._total_slack > FEASIBLE:
+            if self.state.tau.value >= _SCHEDULE["tau_max"]:
+                raise _Stalled
+            self.state.tau.value *= _HASTE
+        return problem.value
 
 
-cp.Problem.register_solve(_STEP_METHOD, _solve_step)
+class _Stalled(Exception):
+    """The violation stays as it is under the largest penalty."""
+
+
+cp.Problem.register_solve(_STEP_METHOD, lambda problem, steps: steps.solve(problem))

@@ -45,18 +45,6 @@ def problem_with_objective(
         terms = [(denominator, np.array([[-row_weight / size]]))]
         objective = objective + weight / size / unit * cp.inv_pos(t[0])
         all_rows.append(NonconvexRows(row_weight * t, [], terms))
-    return _problem(objective, program, z, all_rows)
-
-
-def feasibility_problem(
-    program: Program, z: cp.Variable, all_rows: list[NonconvexRows]
-) -> cp.Problem:
-    return _problem(cp.Constant(0.0), program, z, all_rows)
-
-
-def _problem(
-    objective: cp.Expression, program: Program, z: cp.Variable, all_rows: list[NonconvexRows]
-) -> cp.Problem:
     minus_h = _NegatedConcaveParts(z, program, all_rows)
     nonconvex = cp.hstack([rows.convex for rows in all_rows]) <= minus_h
     convex = [constraint for constraint in program.scaled_constraints if constraint is not None]

@@ -5,6 +5,7 @@ from typing import Self, TypeAlias, cast
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from cvxsimplex.conic.conditions import RowCondition
 from cvxsimplex.conic.program import Program
@@ -18,6 +19,8 @@ from cvxsimplex.expressions.linear import expand, is_linear
 from cvxsimplex.expressions.weights import Weights
 
 Term: TypeAlias = tuple[cp.Expression, Matrix]  # an atom, and its weights in each row
+
+_CANCELLED = 1e-14  # of a Jacobian's largest entry
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,38 @@ class NonconvexRows:
         jacobian = total(parts, self.size, space.size).full(space.size)
         return cast(Matrix, jacobian * program.units)  # a sparse one turns COO, which serves too
 
+    def majorant(self, program: Program, point: Array) -> cp.Expression:
+        """With the concave part's tangent at a scaled point."""
+        at = program.at(point)
+        jacobian = self.concave_jacobian(program, at)
+        intercept = self.concave_value(at) - jacobian @ point
+        return self.convex + jacobian @ program.point_expr + intercept
 
-def read_nonconvex_rows(program: Program) -> dict[int, list[NonconvexRows]]:
-    """By the place of each nonconvex constraint: one side for an inequality, two for equality."""
+
+# By the place of each nonconvex constraint: one side for an inequality, two for an equality.
+Sides: TypeAlias = dict[int, list[NonconvexRows]]
+
+
+def row_values(program: Program, place: int, point: Array) -> Array:
+    """Those of the constraint at a place, scaled and flat."""
+    condition = cast(RowCondition, program.conditions[place])
+    return (program.at(point)(condition.expr) / condition.sizes).ravel()
+
+
+def row_jacobian(program: Program, place: int, point: Array) -> Matrix:
+    space = program.space
+    condition = cast(RowCondition, program.conditions[place])
+    scales = Weights().then_diagonal(1 / condition.sizes.ravel())
+    parts = program.at(point).jacobian(condition.expr, scales, space)
+    jacobian = sp.csr_array(total(parts, condition.sizes.size, space.size).full(space.size))
+    jacobian = sp.csr_array(jacobian * program.units)
+    sizes = np.abs(jacobian.data)  # the two squares of a product cancel where a factor is zero
+    jacobian.data[sizes < _CANCELLED * sizes.max(initial=0.0)] = 0.0
+    jacobian.eliminate_zeros()
+    return jacobian
+
+
+def read_nonconvex_rows(program: Program) -> Sides:
     sides = {}
     for place, (constraint, condition) in enumerate(zip(program.constraints, program.conditions)):
         if constraint.is_dcp():

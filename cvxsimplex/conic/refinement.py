@@ -22,21 +22,18 @@ from typing import cast
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
 from cvxsimplex.conic.conditions import RowCondition
 from cvxsimplex.conic.convex_solver import ConicSolver
 from cvxsimplex.conic.dccp_call import FEASIBLE
-from cvxsimplex.conic.dccp_rows import NonconvexRows
+from cvxsimplex.conic.dccp_rows import Sides, row_jacobian, row_values
 from cvxsimplex.conic.program import Program
 from cvxsimplex.conic.solvers import SolverChoice
-from cvxsimplex.core.arrays import Array, Matrix
+from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import NoSolution
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
-from cvxsimplex.expressions.affine import total
-from cvxsimplex.expressions.weights import Weights
 from cvxsimplex.solvers.outer import cccp
 
 # The objective, the rows and the variables are all of order one.
@@ -46,7 +43,6 @@ _PROXIMAL_RANGE = (1e-9, 1e5)
 _PROXIMAL_RISE = 8.0
 _PROXIMAL_FALL = 4.0
 _NEGLIGIBLE = 1e-7  # of the largest multiplier
-_CANCELLED = 1e-14  # of a Jacobian's largest entry
 _EXACT = 1e-10  # a violation that is only the solver's
 _MARGIN = 2.0  # of τ over the multipliers
 _LEAST_WEIGHT = 1e-3  # τ
@@ -60,7 +56,7 @@ def refine(
     program: Program,
     solver: SolverChoice,
     options: Options,
-    sides: dict[int, list[NonconvexRows]],
+    sides: Sides,
     start: Array,
 ) -> Solution | None:
     """A finished solution, or None if the steps end on no feasible point."""
@@ -107,7 +103,7 @@ class _Steps(ConicSolver):
         program: Program,
         solver: SolverChoice,
         options: Options,
-        sides: dict[int, list[NonconvexRows]],
+        sides: Sides,
     ) -> None:
         super().__init__(program, solver, options)
         self._is_screened = False
@@ -184,7 +180,7 @@ class _Steps(ConicSolver):
 
     def _merit(self, point: Array) -> float:
         program = self.program
-        excess = sum(np.abs(self._rows_at(place, point)).sum() for place in self._multipliers)
+        excess = sum(np.abs(row_values(program, place, point)).sum() for place in self._multipliers)
         return program.objective(point) + self.weight * program.objective_unit * excess
 
     def _violation(self, point: Array) -> float:
@@ -192,10 +188,6 @@ class _Steps(ConicSolver):
         at = self.program.at(point)
         others = (c for i, c in enumerate(self.program.conditions) if i not in self._multipliers)
         return max((condition.violation(at) for condition in others), default=0.0)
-
-    def _rows_at(self, place: int, point: Array) -> Array:
-        condition = cast(RowCondition, self.program.conditions[place])
-        return (self.program.at(point)(condition.expr) / condition.sizes).ravel()
 
     def _take_multipliers(self, solution: Solution) -> None:
         for place in self._multipliers if solution.duals else ():
@@ -214,12 +206,13 @@ class _Steps(ConicSolver):
         for place, sides in self._sides.items():
             shape = program.constraints[place].shape
             if place not in self._multipliers:
-                jacobian, intercept = self._concave_tangent(sides[0], at)
-                slack = -(sides[0].convex + jacobian @ program.point_expr + intercept)
+                slack = -sides[0].majorant(program, at)
                 self._linearised[place] = cp.NonNeg(cp.reshape(slack, shape, order="C"))
                 continue
-            jacobian = self._jacobian(place, at)
-            tangent = jacobian @ program.point_expr + (self._rows_at(place, at) - jacobian @ at)
+            jacobian = row_jacobian(program, place, at)
+            tangent = jacobian @ program.point_expr + (
+                row_values(program, place, at) - jacobian @ at
+            )
             if self._is_elastic:
                 slack = cp.Variable(tangent.size)
                 tangent -= slack
@@ -229,26 +222,7 @@ class _Steps(ConicSolver):
                 weights = sign * self._multipliers[place]
                 weights = np.where(weights > _NEGLIGIBLE * self.largest_multiplier, weights, 0.0)
                 if weights.any():
-                    slopes = (
-                        weights @ self._concave_tangent(rows, at)[0] - sign * weights @ jacobian
-                    )
+                    concave_jacobian = rows.concave_jacobian(program, program.at(at))
+                    slopes = weights @ concave_jacobian - sign * weights @ jacobian
                     self._for_equalities += rows.convex_sum(program, weights)
                     self._for_equalities += slopes @ program.point_expr
-
-    def _concave_tangent(self, rows: NonconvexRows, at: Array) -> tuple[Matrix, Array]:
-        evaluator = self.program.at(at)
-        jacobian = rows.concave_jacobian(self.program, evaluator)
-        return jacobian, rows.concave_value(evaluator) - jacobian @ at
-
-    def _jacobian(self, place: int, at: Array) -> Matrix:
-        program = self.program
-        space = program.space
-        condition = cast(RowCondition, program.conditions[place])
-        scales = Weights().then_diagonal(1 / condition.sizes.ravel())
-        parts = program.at(at).jacobian(condition.expr, scales, space)
-        jacobian = sp.csr_array(total(parts, condition.sizes.size, space.size).full(space.size))
-        jacobian = sp.csr_array(jacobian * program.units)
-        sizes = np.abs(jacobian.data)  # the two squares of a product cancel where a factor is zero
-        jacobian.data[sizes < _CANCELLED * sizes.max(initial=0.0)] = 0.0
-        jacobian.eliminate_zeros()
-        return jacobian

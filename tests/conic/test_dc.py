@@ -103,9 +103,8 @@ def test_domains_of_concave_terms_hold():
 @pytest.mark.parametrize(
     "term, words",
     [
-        (lambda x: x[0] * x[1], r"w\[0\] \* w\[1\].*square\(a \+ b\)"),
+        (lambda x: x[0] * x[1] * x[2], r"w\[0\] \* w\[1\] \* w\[2\].*new variable"),
         (lambda x: cp.sum(cp.sqrt(cp.abs(x))), r"abs\(w\).*new variable"),
-        (lambda x: cp.sqrt(cp.sum_squares(x)), r"norm\(a\)"),
     ],
 )
 def test_unknown_curvature_is_explained(term, words):

@@ -198,3 +198,28 @@ def test_norm0_has_a_value_and_refuses_a_plain_solve():
     with pytest.raises(cp.DCPError):
         problem.solve(solver="CLARABEL")
     assert cs.solve(problem).value == pytest.approx(0.11)
+
+
+def best_of_pairs(objective, w, limits=()):
+    """By plain CVXPY on each support of two."""
+    others = (np.delete(np.arange(w.size), pair) for pair in combinations(range(w.size), 2))
+    return min(
+        clarabel(objective, [w >= 0, cp.sum(w) == 1, w[own] == 0, *limits]) for own in others
+    )
+
+
+@pytest.mark.parametrize("solver", [None, "CLARABEL"])
+def test_a_drawdown_under_a_count(solver):
+    R, w = np.random.default_rng(0).normal(0.002, 0.03, (30, 5)), cp.Variable(5)
+    wealth = cp.cumsum(R @ w)
+    drawdown = cp.max(cp.cummax(wealth) - wealth)
+    best = best_of_pairs(drawdown, w)
+    problem = minimise(drawdown, [cs.Simplex(w), cs.Cardinality(w, 2)])
+    assert cs.solve(problem, solver=solver, gap=1e-6).value == pytest.approx(best, abs=1e-7)
+
+
+def test_a_norm_in_small_units_under_a_count():
+    (X, y, _), w = regression(0, 20, 6), cp.Variable(6)
+    best = best_of_pairs(cp.norm(X @ w - y), w)
+    problem = minimise(cp.norm(1e-7 * X @ w - 1e-7 * y), [cs.Simplex(w), cs.Cardinality(w, 2)])
+    assert cs.solve(problem, gap=1e-6).value == pytest.approx(1e-7 * best, rel=1e-6)

@@ -30,7 +30,8 @@ class ConvexSolver(ABC):
     """
 
     is_portable: ClassVar[bool] = True  # whether a restart may run in another process
-    start_budget: ClassVar[StartBudget] = StartBudget(most=24, coordinates=400)
+    start_budget = StartBudget(most=24, coordinates=400)
+    breakdowns: ClassVar[tuple[type[Exception], ...]] = ()
 
     def __init__(self, options: Options) -> None:
         self.options = options

@@ -51,7 +51,7 @@ def minimize(
     restarts = Multistart(
         partial(_from_random_point, make_solver, options),
         options,
-        tolerance=solver.objective_tolerance,
+        tolerance=CLEAR_GAIN * solver.objective_tolerance,
         good_enough=first.lower_bound + CLEAR_GAIN * solver.objective_tolerance,
         is_portable=solver.is_portable,
     )
@@ -60,9 +60,12 @@ def minimize(
 
 def _from_random_point(
     make_solver: Callable[[], ConvexSolver], options: Options, _: int, rng: np.random.Generator
-) -> Solution:
+) -> Solution | None:
     solver = make_solver()
-    return solver.finish(descend(solver, solver.random_point(rng), options))
+    try:
+        return solver.finish(descend(solver, solver.random_point(rng), options))
+    except solver.breakdowns:  # the first descent's answer stands
+        return None
 
 
 def descend(solver: ConvexSolver, start: Array | None, options: Options) -> Solution:
