@@ -14,7 +14,11 @@ from cvxsimplex.core.errors import LimitWarning, ModelWarning
 from cvxsimplex.language.atoms import inv_l2, inv_linf, neg_l2, weighted_l1
 from cvxsimplex.language.dantzig_set import DantzigSet
 from cvxsimplex.language.dictionary import OneSparseDictionary
-from cvxsimplex.language.measurements import pauli_expectations, quadratic_measurements
+from cvxsimplex.language.measurements import (
+    measurement_probabilities,
+    pauli_expectations,
+    quadratic_measurements,
+)
 from cvxsimplex.language.mixed_norm import mixed_norm
 from cvxsimplex.language.norm0 import norm0
 from cvxsimplex.language.sets import Simplex, Spectraplex
@@ -37,6 +41,7 @@ __all__ = [
     "cross_validate",
     "inv_l2",
     "inv_linf",
+    "measurement_probabilities",
     "mixed_norm",
     "mixed_norm_bounds",
     "mixture_weights",

@@ -65,6 +65,8 @@ class Log(Link):
 
     def derivative(self, u: Array) -> Array:
         shifted = u + self.shift
+        if shifted.min() > 0:
+            return 1 / shifted
         return np.divide(1.0, shifted, out=np.zeros(u.shape), where=shifted > 0)
 
     def second_derivative(self, u: Array) -> Array:

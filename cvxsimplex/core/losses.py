@@ -1,6 +1,7 @@
 """The convex part of an objective: a `Quadratic`, a `Piecewise`, a `Composite`, or a `LossSum`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, final
 
 import numpy as np
@@ -53,10 +54,14 @@ class Composite:
         return float(self.weights @ self.link.value(self._argument(x))) + self.rest.value(x)
 
     def value_and_gradient(self, x: Array) -> tuple[float, Array]:
-        u = self._argument(x)
         value, gradient = self.rest.value_and_gradient(x)
-        value += float(self.weights @ self.link.value(u))
-        return value, gradient + self.operator.adjoint(self.weights * self.link.derivative(u))
+        of_link, slopes = self.of_measured(self.operator.forward(x))
+        return value + of_link, gradient + self.operator.adjoint(slopes)
+
+    def of_measured(self, measured: Array) -> tuple[float, Array]:
+        """The link's sum and its derivatives, given operator(x)."""
+        u = self._shifted(measured)
+        return float(self.weights @ self.link.value(u)), self.weights * self.link.derivative(u)
 
     def gradient(self, x: Array) -> Array:
         return self.value_and_gradient(x)[1]
@@ -84,8 +89,17 @@ class Composite:
         return replace(self.rest.plus_linear(gradient), terms=terms)
 
     def _argument(self, x: Array) -> Array:
+        return self._shifted(self.operator.forward(x))
+
+    def _shifted(self, measured: Array) -> Array:
         """A row of weight zero gets 1, which is in every link's domain."""
-        return np.where(self.weights != 0, self.operator.forward(x) + self.offset, 1.0)
+        u = measured + self.offset
+        u[self._unused] = 1.0
+        return u
+
+    @cached_property
+    def _unused(self) -> Indices:
+        return np.flatnonzero(self.weights == 0)
 
 
 def negative_log_likelihood(operator: Operator, weights: Array) -> Composite:

@@ -13,7 +13,7 @@ from cvxsimplex.core.memory import require_memory
 _SMALL = 50_000  # entries, under which a whole product is cheaper than picking columns
 _SPARSE = 1 / 20  # the share of columns under which picking them pays
 _SPARSE_BY_COLUMNS = 1 / 4  # the same, where each column is contiguous
-_CONIC_BYTES_PER_ENTRY = 100  # of a dense matrix, through the copies that CVXPY makes of it
+CONIC_BYTES_PER_ENTRY = 100  # of a dense matrix, through the copies that CVXPY makes of it
 
 
 class Operator(Protocol):
@@ -85,21 +85,31 @@ class MatrixDesign:
 
 @dataclass(frozen=True, eq=False)
 class RankOneOperator:
-    """B ↦ xᵢᵀ B xᵢ over the rows of `matrix`."""
+    """B ↦ the diagonal of X B Xᴴ, which for B = ββᴴ is |Xβ|². X is `matrix`."""
 
     matrix: Array
+    is_complex: bool = False  # whether B is
+
+    @cached_property
+    def squared_norms(self) -> Array:
+        """Those of the rows."""
+        return np.linalg.vecdot(self.matrix, self.matrix).real
 
     def forward(self, x: Array) -> Array:
-        return np.einsum("ij,ij->i", self.matrix @ x, self.matrix)
+        return np.ascontiguousarray(np.linalg.vecdot(self.matrix, self.matrix @ x).real)
 
     def adjoint(self, r: Array) -> Array:
-        return hermitian_part((self.matrix.T * r) @ self.matrix)
+        matrix = hermitian_part((self.matrix.conj().T * r) @ self.matrix)
+        return matrix.astype(complex, copy=False) if self.is_complex else matrix.real.copy()
 
     def explicit(self) -> Matrix:
         n, d = self.matrix.shape
         what = "The quadratic measurements as a matrix for a conic solver"
-        require_memory(what, _CONIC_BYTES_PER_ENTRY * n * d * d)
-        return (self.matrix[:, :, None] * self.matrix[:, None, :]).reshape(n, -1)
+        require_memory(what, CONIC_BYTES_PER_ENTRY * n * d * d)
+        effects = self.matrix.conj()[:, :, None] * self.matrix[:, None, :]
+        return coordinates(effects.astype(complex) if self.is_complex else effects.real).reshape(
+            n, -1
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvxsimplex.core.arrays import Array, Matrix, dense
+from cvxsimplex.core.errors import LimitWarning, warn
 from cvxsimplex.inputs.arrays import as_array, require_unmasked
 from cvxsimplex.inputs.labels import column_labels, columns_like, rows_like
 from cvxsimplex.inputs.numbers import as_choice, as_count, as_number
@@ -84,3 +85,7 @@ def read_fit_settings(
         values=values,
         refit=bool(estimator.refit),
     )
+
+
+def warn_of_time_limit() -> None:
+    warn("time_limit stopped the fit, so it is only the best one so far.", LimitWarning)

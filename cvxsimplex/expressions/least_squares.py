@@ -22,12 +22,21 @@ def as_least_squares(
     For D = diag(row_weights), ‖√D (s A x + b)‖² = s² ‖√D A x + √D b / s‖². The scale s goes into
     the weight, so that A is not copied where the rows weigh the same.
     """
+    scale, operator = scaled_operator(affine, space, is_matrix, np.sqrt(row_weights))
+    target = -np.sqrt(row_weights) * affine.offset / scale
+    return scale * scale, LeastSquares(operator, target)
+
+
+def scaled_operator(
+    affine: Affine, space: Coordinates, is_matrix: bool, row_factors: Array
+) -> tuple[float, Operator]:
+    """The linear part as a scale and an operator. One row factor is left out, as if it were 1."""
     weights = affine.weights
     operator = None
     if affine.rest:
         weights, operator = _weights_and_operator(affine, space, is_matrix)
-    if row_weights.size > 1:
-        weights = weights.with_rows_scaled(np.sqrt(row_weights))
+    if row_factors.size > 1:
+        weights = weights.with_rows_scaled(row_factors)
     if weights.scale == 0:
         weights = Weights(1.0, sp.csr_array((affine.offset.size, space.size)))
         operator = None
@@ -35,9 +44,7 @@ def as_least_squares(
         operator = _design(Weights(1.0, weights.matrix).full(space.size), space, is_matrix)
     elif weights.matrix is not None:
         operator = Mixed(weights.matrix, operator)
-    scale = weights.scale
-    target = -np.sqrt(row_weights) * affine.offset / scale
-    return scale * scale, LeastSquares(operator, target)
+    return weights.scale, operator
 
 
 def _weights_and_operator(

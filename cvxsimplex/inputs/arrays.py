@@ -6,12 +6,15 @@ from typing import Literal, cast, overload
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator
 
-from cvxsimplex.core.arrays import Array, Matrix, SparseMatrix
+from cvxsimplex.core.arrays import Array, Indices, Matrix, SparseMatrix, unit_vector
 from cvxsimplex.core.errors import InputError
+from cvxsimplex.core.memory import require_memory
 from cvxsimplex.inputs.labels import rows_like
 
 _TEXT_AND_TIME_KINDS = "USMm"  # of NumPy's types; it would convert these to numbers without a word
+_BYTES_PER_ENTRY = 32.0  # of a complex matrix and its copy
 _MAX_ASYMMETRY = 1e-6  # of the largest entry: rounding in single precision
 
 
@@ -93,9 +96,21 @@ def _of_any_type(data: object, keep_sparse: bool) -> Matrix:
         if keep_sparse and matrix.ndim == 2:
             return sp.csc_array(matrix, copy=True)
         return matrix.toarray()
+    if isinstance(data, LinearOperator):
+        require_memory(
+            f"An operator of shape {data.shape} as a matrix",
+            _BYTES_PER_ENTRY * math.prod(data.shape),
+        )
+        return operator_columns(data, np.arange(data.shape[1]))
     if isinstance(data, Iterator | ValuesView):
         return np.asarray(list(data))
     return np.asarray(data)
+
+
+def operator_columns(operator: LinearOperator, places: Indices) -> Array:
+    """By one product for each, since a user's `matvec` may take only vectors."""
+    n_columns = operator.shape[1]
+    return np.transpose([operator.matvec(unit_vector(n_columns, place)) for place in places])
 
 
 def require_unmasked(name: str, data: object) -> None:
@@ -147,13 +162,17 @@ def as_row_weights(X: object, weights: object, n_rows: int) -> Array:
     return np.broadcast_to(array, n_rows)
 
 
-def as_hermitian(name: str, data: object) -> Array:
-    """Return the Hermitian part of a matrix that is Hermitian up to single-precision rounding."""
-    matrix = as_array(name, data, (2,), complex_ok=True)
-    if matrix.shape[0] != matrix.shape[1]:
+def as_hermitian(name: str, data: object, ndim: int = 2) -> Array:
+    """Return the Hermitian part of a matrix that is Hermitian up to single-precision rounding.
+
+    With more dimensions, the last two hold such matrices.
+    """
+    matrix = as_array(name, data, (ndim,), complex_ok=True)
+    if matrix.shape[-2] != matrix.shape[-1]:
         raise InputError(f"{name} must be square, but has shape {matrix.shape}.")
-    adjoint = matrix.conj().T
-    if np.abs(matrix - adjoint).max() > _MAX_ASYMMETRY * np.abs(matrix).max():
+    adjoint = matrix.conj().mT
+    asymmetry = np.abs(matrix - adjoint).max(axis=(-2, -1))
+    if (asymmetry > _MAX_ASYMMETRY * np.abs(matrix).max(axis=(-2, -1))).any():
         raise InputError(
             f"{name} is not symmetric or Hermitian; pass (A + A.conj().T) / 2 if that is meant."
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import cvxpy as cp
 import numpy as np
+from scipy.sparse.linalg import LinearOperator
 
 from cvxsimplex.core.arrays import Array, Coefficients, Matrix, dense, hermitian_part
 from cvxsimplex.core.errors import InputError
@@ -11,6 +12,7 @@ from cvxsimplex.core.operators import Operator, RankOneOperator
 from cvxsimplex.core.pauli import PauliOperator
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.inputs.arrays import as_array
+from cvxsimplex.inputs.effects import Effects, EffectsLike
 from cvxsimplex.inputs.paulis import parse_labels
 from cvxsimplex.inputs.types import Data
 from cvxsimplex.language.arguments import ExpressionLike, as_square_affine
@@ -100,6 +102,10 @@ class QuadraticMeasurements(LinearImage):
     operator: RankOneOperator
 
 
+class MeasurementProbabilities(LinearImage):
+    sees_phases: bool
+
+
 def pauli_expectations(B: ExpressionLike, labels: Iterable[str]) -> cp.Expression:
     """The real vector tr(PᵢB), for labels such as ``"XIZ"``. Affine.
 
@@ -117,11 +123,34 @@ def pauli_expectations(B: ExpressionLike, labels: Iterable[str]) -> cp.Expressio
     return PauliExpectations(matrix, x_masks.size, operator)
 
 
-def quadratic_measurements(B: ExpressionLike, X: Data) -> cp.Expression:
-    """The vector xᵢᵀ B xᵢ over the rows xᵢ of a real matrix X, for a real square B. Affine."""
+def measurement_probabilities(B: ExpressionLike, effects: EffectsLike) -> cp.Expression:
+    """The real vector tr(EᵢB). Affine. Only B's Hermitian part counts.
+
+    Args:
+        effects: An (n, m, m) array of Hermitian matrices Eᵢ; or an (n, m) array of kets, for
+            ⟨kᵢ|B|kᵢ⟩; or a tuple of such arrays, one for each subsystem. The tuple stands for all
+            their tensor products, with the last subsystem's effect changing fastest. The native
+            route never forms those.
+    """
     matrix = as_square_affine("B", B)
-    vectors = as_array("X", X, (2,))
+    read = Effects.read(effects)
+    if read.dim != matrix.shape[0]:
+        raise InputError(f"The effects act on dimension {read.dim}, but B is {matrix.shape}.")
+    atom = MeasurementProbabilities(matrix, read.size, read.operator(matrix.is_complex()))
+    atom.sees_phases = read.sees_phases
+    return atom
+
+
+def quadratic_measurements(B: ExpressionLike, X: Data | LinearOperator) -> cp.Expression:
+    """The real diagonal of X B Xᴴ, which is xᵢᵀ B xᵢ over the rows xᵢ of a real X. Affine.
+
+    For B = ββᴴ it is the squared magnitudes of Xβ. Only B's Hermitian part counts. A SciPy
+    `LinearOperator` is stored as a matrix, like B itself.
+    """
+    matrix = as_square_affine("B", B)
+    vectors = as_array("X", X, (2,), complex_ok=True)
     n_vectors, side = vectors.shape
-    if matrix.is_complex() or side != matrix.shape[0]:
-        raise InputError(f"B must be real, with the side {side} of X's rows; it is {matrix.shape}.")
-    return QuadraticMeasurements(matrix, n_vectors, RankOneOperator(vectors.copy()))
+    if side != matrix.shape[0]:
+        raise InputError(f"B must have the side {side} of X's rows; it is {matrix.shape}.")
+    operator = RankOneOperator(vectors.copy(), matrix.is_complex())
+    return QuadraticMeasurements(matrix, n_vectors, operator)

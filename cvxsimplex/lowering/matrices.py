@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.constraints import ExactMeasurements
 from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.memory import require_memory
-from cvxsimplex.core.operators import hermitian_from
+from cvxsimplex.core.operators import coordinates, hermitian_from
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.solution import Duals, Multipliers
+from cvxsimplex.expressions.coordinates import dtype_of
 from cvxsimplex.expressions.describe import describe
 from cvxsimplex.expressions.linear_system import LinearSystem
 from cvxsimplex.expressions.noise import ROUNDING
@@ -24,6 +26,8 @@ from cvxsimplex.solvers.first_order.row_sizes import stiffness
 
 _BYTES_PER_ENTRY = 16 * 16  # a solve holds about sixteen complex matrices
 _MAX_CONIC_SIDE = 32  # of the real matrix that an interior-point method would see
+_MAX_TRACE_STEPS = 200
+_IMPLIED = 1e-13  # by which a sum of rows may miss the identity
 _MAX_STIFFNESS = 1e6  # that gradient steps are given, where there is that alternative
 
 
@@ -41,7 +45,8 @@ class MatrixLowering(Lowering):
     is_matrix = True
 
     _cone_sources: list[int]
-    _trace: _ScaledBlock
+    _trace: _ScaledBlock | None
+    _rows_of_trace: Array  # if no block fixes the trace: the sum of rows that does
     _equalities: list[_ScaledBlock]
 
     @property
@@ -65,8 +70,13 @@ class MatrixLowering(Lowering):
         duals = [np.zeros(c.shape, complex if c.is_complex() else float) for c in constraints]
         duals[self._cone_sources[0]] = multipliers.reduced_gradient
         ends = np.cumsum([equality.block.entries.size for equality in self._equalities], dtype=int)
-        of_rows = [multipliers.total, *np.split(multipliers.rows, ends)]
-        for rows, multiplier in zip([self._trace, *self._equalities], of_rows):
+        if self._trace is None:
+            of_rows = multipliers.rows + multipliers.total * self._rows_of_trace
+            pairs = list(zip(self._equalities, np.split(of_rows, ends)))
+        else:
+            pairs = list(zip(self._equalities, np.split(multipliers.rows, ends)))
+            pairs.append((self._trace, np.asarray(multipliers.total)))
+        for rows, multiplier in pairs:
             dual = duals[rows.block.source]
             dual += np.reshape(multiplier / rows.scale * np.conj(rows.block.part), dual.shape)
         if multipliers.ball is not None:
@@ -81,13 +91,15 @@ class MatrixLowering(Lowering):
         constraints = self.statement.constraints
         self._cone_sources = [i for i, c in enumerate(constraints) if psd_variables([c])]
         self._equalities = []
-        trace = None
+        self._trace = trace = None
         measurements = []
         for block in self._equality_blocks():
             if trace is None and (trace := self._trace_fixed_by(block)) is not None:
                 self._trace = _ScaledBlock(block, -block.affine.offset[0] / trace)
             elif not self._always_holds(block):
                 measurements.append(self._measurements(block))
+        if trace is None and self._cone_sources and measurements:
+            trace = self._trace_implied_by(measurements)
         if trace is None or not self._cone_sources:
             raise Declined(NOT_ON_A_SET)
         domain = SpectraplexDomain(variable.shape[0], trace, variable.is_complex())
@@ -109,6 +121,26 @@ class MatrixLowering(Lowering):
         system = LinearSystem([block], space.size, as_rows=np.ones(space.size, dtype=bool))
         found = system.trace_row(self.variable, space)
         return None if found is None else found[1]
+
+    def _trace_implied_by(self, measurements: list[ExactMeasurements]) -> float | None:
+        """As a partial trace does: if Aᵀy = I for some y, then A(B) = b gives tr B = y · b."""
+        dim = self.variable.shape[0]
+        identity = coordinates(np.eye(dim, dtype=dtype_of(self.variable)))
+        target = np.concatenate([rows.target for rows in measurements])
+        ends = np.cumsum([rows.target.size for rows in measurements])
+
+        def adjoint(y: Array) -> Array:
+            parts = zip(measurements, np.split(y, ends))
+            return np.sum([coordinates(rows.operator.adjoint(own)) for rows, own in parts], axis=0)
+
+        def forward(x: Array) -> Array:
+            return np.concatenate([rows.operator.forward(self.point(x)) for rows in measurements])
+
+        transposed = LinearOperator((identity.size, target.size), adjoint, forward, dtype=float)
+        y, *_ = lsqr(transposed, identity, atol=0, btol=0, iter_lim=_MAX_TRACE_STEPS)
+        self._rows_of_trace = y
+        is_implied = np.abs(adjoint(y) - identity).max() <= _IMPLIED
+        return float(y @ target) if is_implied and y @ target > 0 else None
 
     def _always_holds(self, block: Block) -> bool:
         """As the imaginary part of tr(PB) = y does for Hermitian P and real y."""

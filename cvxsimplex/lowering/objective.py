@@ -265,4 +265,4 @@ VECTOR_RULES: list[Rule] = [
     _piecewise,
     _euclidean_norm,
 ]
-MATRIX_RULES: list[Rule] = [_nuclear_norm]
+MATRIX_RULES: list[Rule] = [_nuclear_norm, _link]

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import xlogy
 
 from cvxsimplex.core.arrays import Array, Coefficients
 from cvxsimplex.core.curves import Link, Log, LogSumExp
 from cvxsimplex.core.losses import Composite
-from cvxsimplex.core.operators import Design
-from cvxsimplex.expressions.affine import read_functional
+from cvxsimplex.core.operators import Design, Mixed, Operator
+from cvxsimplex.expressions.affine import read_affine, read_functional
 from cvxsimplex.expressions.curvature import is_convex_term
 from cvxsimplex.expressions.curves import curve_of
+from cvxsimplex.expressions.least_squares import scaled_operator
 from cvxsimplex.expressions.linear import constant, is_linear
 from cvxsimplex.expressions.quadratics import QuadraticReader
 from cvxsimplex.expressions.terms import Summand
@@ -53,6 +55,11 @@ def _link_of(
 ) -> SmoothTerm | None:
     if not is_linear(argument) or argument.size != weights.size:
         return None
+    if reader.is_matrix:
+        operator, shift = reader.remembered(
+            argument, "operator", lambda: _measured(argument, reader)
+        )
+        return SmoothTerm(Composite(operator, link, weights, shift), is_safe=True)
     affine = reader.remembered(argument, "affine", lambda: reader.affine(argument))
     if affine.weights.matrix is None:
         return None  # a barrier on the entries themselves: dense, and a sparse solver's work
@@ -61,6 +68,15 @@ def _link_of(
     is_safe = not has_domain or reader.remembered(argument, "least", matrix.min) >= 0
     offset = affine.offset if affine.offset.any() else 0.0
     return SmoothTerm(Composite(Design(matrix), link, weights, offset), is_safe)
+
+
+def _measured(argument: cp.Expression, reader: QuadraticReader) -> tuple[Operator, Array]:
+    """An affine function of a Hermitian variable, as an operator and an offset."""
+    affine = read_affine(argument, reader.space)
+    scale, operator = scaled_operator(affine, reader.space, True, np.ones(1))
+    if scale != 1:
+        operator = Mixed(sp.csr_array(scale * sp.eye_array(argument.size)), operator)
+    return operator, affine.offset
 
 
 def _log_sum_exp(term: Summand, reader: QuadraticReader) -> SmoothTerm | None:

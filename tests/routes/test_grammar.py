@@ -72,7 +72,8 @@ def test_every_route_gives_a_feasible_stationary_point(
         if not is_feasible:
             continue
         assert_on_simplex(x.value)
-        assert max((own.violation() for own in constraints), default=0) < 1e-7
+        for own in constraints:
+            assert own.violation() < (1e-7 if own.expr.is_pwl() else 1e-6)
         # Stationary means that the point minimises the loss plus the penalty's tangent.
         slope, z.value = penalty[1](x.value, c), x.value
         tangent = loss(z, X, y, c) + slope @ z

@@ -26,14 +26,17 @@ from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.convex.base import ProblemSolver
 from cvxsimplex.solvers.first_order import projected_gradient as pg
 from cvxsimplex.solvers.first_order.projectors import SubspaceProjector, projector_for
+from cvxsimplex.solvers.first_order.roots import RootDescent, at_roots, through_matrix
 from cvxsimplex.solvers.first_order.row_sizes import stiffness
 
 _MAX_STEPS = 30_000
 _LEAST_SCALE = 1e-4  # of the objective's range: the size that an optimum near zero is taken to have
+_LEAST_LINK_SCALE = 1e-5  # the same for a likelihood, whose poles overstate the range
 _STIFF = 300  # the stiffness from which a few heavy rows overstate that range
 _EXACT_FIT = 0.01  # of tol² times the range: a sum of squares that counts as zero
 _PROJECTION_ROUNDING = 1e-15
 _FREE_CLEANING = 0.01  # of the objective tolerance: what dropping tiny weights may cost
+_ROOT_SHARE = 0.5  # of the gap's tolerance; the rest is for the slackness of any constraints
 _PERTURBATION = 0.01  # the share of the way to a random point, to test for a saddle
 # The gap is seldom far under total · stationarity, so it is computed only once that is this near.
 GAP_LOOKAHEAD = 3
@@ -109,7 +112,7 @@ class GradientSolver(ProblemSolver):
 
     def limit_of_steps(self) -> Array:
         """Gradient steps on the whole objective reach a fixed point of CCCP sooner."""
-        self._minimize(self._whole_objective)
+        self._minimize_whole_objective()
         return self._x
 
     @property
@@ -122,7 +125,7 @@ class GradientSolver(ProblemSolver):
         last_state = self._state
         elsewhere = self.random_point(np.random.default_rng(seed))
         self._move_to(stationary.point + _PERTURBATION * (elsewhere - stationary.point))
-        has_converged = self._minimize(self._whole_objective)
+        has_converged = self._minimize_whole_objective()
         if has_converged and self.problem.objective(self._x) < self.clearly_under(stationary.value):
             return self._x
         self._move_to(last_point)
@@ -171,6 +174,9 @@ class GradientSolver(ProblemSolver):
         value, gradient = self.problem.loss.value_and_gradient(x)
         return value + self.problem.penalty(x), gradient + self.problem.concave_gradient(x)
 
+    def _minimize_whole_objective(self) -> bool:
+        return self._minimize(self._whole_objective)
+
     def _minimize(self, function: pg.SmoothFunction) -> bool:
         """Move to a minimum of `function` on the feasible set, and say whether it was reached."""
         return self._descend(function)
@@ -180,6 +186,8 @@ class GradientSolver(ProblemSolver):
     ) -> bool:
         """The same on the whole domain. A gap under `loose_gap` is small enough in any case."""
         loss = self.problem.loss
+        if isinstance(self.problem.domain, SpectraplexDomain) and self._suits_roots:
+            return self._descend_on_root(function, self.problem.domain, loose_gap, max_steps)
         total = self.problem.domain.total
         is_squares = isinstance(loss, Quadratic) and loss.is_sum_of_squares
         may_fit_exactly = is_squares and not self.problem.constraints
@@ -209,8 +217,39 @@ class GradientSolver(ProblemSolver):
         self._step_size = last.step_size
         return has_converged
 
+    @property
+    def _suits_roots(self) -> bool:
+        """Whether the function is too ill-conditioned for steps on the matrix itself."""
+        is_penalised_rank = self._project.max_size is not None and bool(self.problem.constraints)
+        return is_penalised_rank or not isinstance(self.problem.loss, Quadratic)
+
+    def _descend_on_root(
+        self,
+        function: pg.SmoothFunction,
+        domain: SpectraplexDomain,
+        loose_gap: float,
+        max_steps: int,
+    ) -> bool:
+        loss = self.problem.loss
+        at_root = (
+            at_roots(loss) if function == loss.value_and_gradient else through_matrix(function)
+        )
+
+        def tolerance(value: float) -> float:
+            return max(_ROOT_SHARE * self._gap_tolerance(value), loose_gap)
+
+        options = replace(
+            self.options, verbose=self.options.verbose and not self.problem.constraints
+        )
+        descent = RootDescent(function, at_root, domain, tolerance, options, self._project.max_size)
+        rounding = _PROJECTION_ROUNDING * self.objective_range
+        self._x, has_converged = descent.run(self._x, max_steps, rounding)
+        self._gap = descent.gap
+        return has_converged
+
     def _gap_tolerance(self, value: float) -> float:
-        least = _LEAST_SCALE * self.objective_range
+        is_quadratic = isinstance(self.problem.loss, Quadratic)
+        least = (_LEAST_SCALE if is_quadratic else _LEAST_LINK_SCALE) * self.objective_range
         if abs(value) < least:
             least *= self._share_of_light_rows
         return self.options.tol * min(max(abs(value), least), self.objective_range)

@@ -12,7 +12,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from cvxsimplex.solvers.first_order.lagrangian import AugmentedLagrangian, Small
 
 # Violations are distances, relative to the trace.
 _FEASIBLE = 1e-10
+_ROUNDING = 1e-13
 _UNSEPARATED = 1.5e-9  # a least violation that proves nothing
 _NEARLY_FEASIBLE = 1e-7  # still returned, as inaccurate
 
@@ -41,6 +42,7 @@ _FIRST_PENALTY = 20
 _MAX_PENALTY = 1e12
 _PENALTY_GROWTH = 3  # also the least factor by which a round should cut the violation
 _FIRST_GAP = 1e-3
+_SLACK_SHARE = 0.25  # of the gap's tolerance
 _GAP_CUT = 10  # a round's gap is this far under the violation, and under any last loose gap
 
 _MAX_ROUNDS = 200
@@ -53,7 +55,7 @@ _RADIUS_TOLERANCE = 1e-5
 
 
 class LagrangianSolver(GradientSolver):
-    accepts = (
+    accepts: ClassVar[tuple[type, ...]] = (
         Quadratic,
         Composite,
         SpectraplexDomain,
@@ -114,22 +116,34 @@ class LagrangianSolver(GradientSolver):
             augmented = partial(self._augmented, function, penalty)
             has_converged = self._descend(augmented, gap * scale, _MAX_STEPS)
             violation = self._lagrangian.update(self._x, penalty)
-            if has_converged and violation <= _FEASIBLE and gap <= self.options.tol:
+            is_done = has_converged and violation <= _FEASIBLE and gap <= self.options.tol
+            if is_done and (violation <= _ROUNDING or self._is_complementary()):
                 return True
             n_unfinished += not has_converged
             is_stuck = penalty > _MAX_PENALTY * scale or n_unfinished > _MAX_UNFINISHED
             if is_stuck or self.options.expired:
                 break
-            if violation > max(last_violation / _PENALTY_GROWTH, _FEASIBLE):
+            if violation > max(
+                last_violation / _PENALTY_GROWTH, _ROUNDING if is_done else _FEASIBLE
+            ):
                 penalty *= _PENALTY_GROWTH
             gap = min(violation, gap or math.inf) / _GAP_CUT
             last_violation = violation
-        if violation > _NEARLY_FEASIBLE:
+        if violation > (_FEASIBLE if self.options.expired else _NEARLY_FEASIBLE):
             if self._project.max_size is not None:
                 message = "No point of that rank was found that is feasible."
-                raise NoSolution(Status.NOT_FOUND, message)
+                status = Status.USER_LIMIT if self.options.expired else Status.NOT_FOUND
+                raise NoSolution(status, message)
             self._move_to(least_violating)
         return False
+
+    def _is_complementary(self) -> bool:
+        """A likelihood's multipliers can be so large that a tiny violation still counts."""
+        if isinstance(self.problem.loss, Quadratic):
+            return True
+        multipliers = cast(list[Array], self._lagrangian.multipliers)
+        slackness = self._lagrangian.slackness(self._x, multipliers)
+        return abs(slackness) <= _SLACK_SHARE * self._gap_tolerance(self.problem.objective(self._x))
 
     def _augmented(
         self, function: pg.SmoothFunction, penalty: float, x: Array

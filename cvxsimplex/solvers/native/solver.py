@@ -33,6 +33,7 @@ from cvxsimplex.solvers.convex.polytope import PolytopeSolver
 from cvxsimplex.solvers.convex.quadratic import DenseQuadraticSolver, QuadraticSolver
 from cvxsimplex.solvers.convex.reciprocal import least_cost
 from cvxsimplex.solvers.convex.saddle_form import has_cheap_dense_steps
+from cvxsimplex.solvers.convex.splitting import SplittingSolver
 from cvxsimplex.solvers.native.counting.prover import Prover, has_concave_squares
 from cvxsimplex.solvers.native.counting.supports import Solve
 from cvxsimplex.solvers.outer import cccp
@@ -45,6 +46,7 @@ CONVEX_SOLVERS: list[type[ProblemSolver]] = [
     QuadraticSolver,
     DantzigSolver,
     MixtureSolver,
+    SplittingSolver,
     LagrangianSolver,
     DrawdownSolver,
     PiecewiseSolver,

@@ -28,6 +28,12 @@ _MAX_REFIT_STEPS = 300
 _STACK_NDIM = 3
 
 
+def rank_penalty(domain: SpectraplexDomain, rank: int) -> float:
+    """A rank fitted to noise gains twice its free parameters, give or take m^(1/3)."""
+    fluctuation = _EDGE_PENALTY * rank * domain.dim**_EDGE_EXPONENT
+    return 2 * domain.degrees_of_freedom(rank) + fluctuation
+
+
 @dataclass(frozen=True, eq=False)
 class TraceRegression(Regression):
     """`Regression` for matrices: a size is a rank, and the weights are eigenvalues."""
@@ -83,9 +89,7 @@ class TraceRegression(Regression):
         return 4 * sigma * np.sqrt(variance)
 
     def penalty(self, size: int) -> float:
-        """A rank fitted to noise gains twice its free parameters, give or take m^(1/3)."""
-        fluctuation = _EDGE_PENALTY * size * self.domain.dim**_EDGE_EXPONENT
-        return 2 * self.domain.degrees_of_freedom(size) + fluctuation
+        return rank_penalty(self.domain, size)
 
     def degrees_of_freedom(self, point: Array) -> float:
         """Rotations out of the range count less, the harder the cone's boundary holds them.

@@ -1,5 +1,6 @@
 """A test for bases whose letters were given in the wrong order."""
 
+from cvxsimplex.core.options import Options
 from cvxsimplex.statistics.tomography import goodness
 from cvxsimplex.statistics.tomography.counts import Counts
 from cvxsimplex.statistics.tomography.likelihood import likeliest
@@ -11,10 +12,12 @@ _DECISIVE_RATIO = 0.8  # the other order's deviance must be under this share of 
 _FREQUENCY_MISFIT = 1e-3  # of the sum of frequencies: a deviance above this is significant
 
 
-def require_order(data: Counts, reversed_data: Counts, basis_order: str) -> None:
+def require_order(data: Counts, reversed_data: Counts, basis_order: str, options: Options) -> None:
     """Raise if the bases, read the other way round, explain much of what no state explains."""
-    deviance = _least_deviance(data)
-    reversed_deviance = _least_deviance(reversed_data)
+    deviance = _least_deviance(data, options)
+    reversed_deviance = _least_deviance(reversed_data, options)
+    if options.expired:
+        return
     is_significant = deviance - reversed_deviance > _DECISIVE_GAIN
     if not is_significant and not data.are_whole:
         is_significant = deviance > _FREQUENCY_MISFIT * data.table.sum()
@@ -27,5 +30,5 @@ def require_order(data: Counts, reversed_data: Counts, basis_order: str) -> None
         )
 
 
-def _least_deviance(data: Counts) -> float:
-    return goodness.deviance(data.table, data.probabilities(likeliest(data)))
+def _least_deviance(data: Counts, options: Options) -> float:
+    return goodness.deviance(data.table, data.probabilities(likeliest(data, options)))

@@ -6,22 +6,27 @@ the percentile interval, q, of the first.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.core.errors import ModelWarning, warn
+from cvxsimplex.core.errors import LimitWarning, ModelWarning, warn
+from cvxsimplex.core.options import Options
 from cvxsimplex.runtime.parallel import run_jobs
 from cvxsimplex.statistics.regression.fitting import FitSettings
+from cvxsimplex.statistics.tomography.counts import Counts
 from cvxsimplex.statistics.tomography.estimate import Data, Estimate, estimate
 from cvxsimplex.statistics.tomography.expectations import Expectations
+from cvxsimplex.statistics.tomography.few_shots import direct_interval
+from cvxsimplex.statistics.tomography.figures_of_merit import Fidelity
 
 Statistic: TypeAlias = Callable[[Array], float]
 Draw: TypeAlias = Callable[[np.random.Generator], Data]
 
+_LEAST_RESAMPLES = 2
 _EXACT_SIGMA = 1e-6  # an estimate under this is the solver's error, and not noise
 
 
@@ -58,52 +63,70 @@ class Bootstrap:
             )
 
     def interval(
-        self,
-        statistic: Statistic,
-        *,
-        level: float,
-        seed: int,
-        resamples: int,
-        n_jobs: int | None,
-        verbose: bool,
+        self, statistic: Statistic, level: float, resamples: int, options: Options
     ) -> Array:
-        """Its lower and upper end."""
-        schemes = self._schemes()
+        """Its lower and upper end. At a time limit, they come from the resamples so far."""
+        quiet = replace(options, verbose=False, n_jobs=1, seed=0)
+        schemes = self._schemes(quiet)
         estimates = np.array([statistic(scheme.state) for scheme in schemes])
-        job = partial(_resample, schemes, statistic, seed)
-        values = list(run_jobs(job, range(resamples), n_jobs, "resamples" if verbose else None))
+        job = partial(_resample, schemes, statistic, options.seed, quiet)
+        label = "resamples" if options.verbose else None
+        answers = run_jobs(
+            job, range(resamples), options.n_jobs, label, lambda _: not options.expired
+        )
+        values = [answer for answer in answers if answer is not None]
+        if len(values) < _LEAST_RESAMPLES:
+            raise TimeoutError("time_limit passed before two resamples were fitted.")
+        if len(values) < resamples:
+            warn(f"time_limit left {len(values)} of the {resamples} resamples.", LimitWarning)
         quantiles = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
         basic = 2 * estimates - quantiles
         percentile = quantiles[:, 0]
-        ends = np.append(basic, percentile)
+        ends = np.concatenate([basic.ravel(), percentile, self._direct_ends(statistic, level)])
         return np.array([ends.min(), ends.max()])
 
-    def _schemes(self) -> list[_Scheme]:
+    def _direct_ends(self, statistic: Statistic, level: float) -> Array:
+        data = self.data
+        is_pure_target = isinstance(statistic, Fidelity) and statistic.root.shape[1] == 1
+        if is_pure_target and isinstance(data, Counts) and data.has_few_shots:
+            return direct_interval(data, cast(Fidelity, statistic).root[:, 0], level)
+        return np.empty(0)
+
+    def _schemes(self, options: Options) -> list[_Scheme]:
         """The first has the estimator's settings; the others guard against what it cannot see."""
         data = self.data
         settings = self.settings
         state = self.fitted.state
         if isinstance(data, Expectations):
             around_fit = partial(data.drawn_from, state, self.fitted.sigma or 0.0)
-            return [_Scheme(around_fit, settings, state), *self._unselected(around_fit, "erm")]
+            return [
+                _Scheme(around_fit, settings, state),
+                *self._unselected(around_fit, "erm", options),
+            ]
+        from_fit = _Scheme(partial(data.drawn_from, state), settings, state)
+        if isinstance(data, Counts) and data.has_few_shots:  # which give no frequencies to redraw
+            return [from_fit]
         if settings.method != "auto":
             first = _Scheme(data.resampled, settings, state)
-            return [first, *self._unselected(data.resampled, "erm")]
+            return [first, *self._unselected(data.resampled, "erm", options)]
         # The default tests its fit, and in redrawn frequencies it would find the noise doubled.
-        first = _Scheme(partial(data.drawn_from, state), settings, state)
-        schemes = [first, *self._unselected(data.resampled, "mle")]
-        if data.has_equal_shots:
+        schemes = [from_fit, *self._unselected(data.resampled, "mle", options)]
+        if isinstance(data, Counts) and data.has_equal_shots:
             schemes.append(_Scheme(partial(data.drawn_with_one_seed, state), settings, state))
         return schemes
 
-    def _unselected(self, draw: Draw, method: str) -> list[_Scheme]:
+    def _unselected(self, draw: Draw, method: str, options: Options) -> list[_Scheme]:
         """A scheme for the plain `method`, if the rank was selected; else none."""
         if self.settings.method in ("erm", "mle") or self.settings.max_size is not None:
             return []
         plain = FitSettings(method, sigma=self.fitted.sigma, refit=False)
-        return [_Scheme(draw, plain, estimate(plain, self.data).state)]
+        return [_Scheme(draw, plain, estimate(plain, self.data, options).state)]
 
 
-def _resample(schemes: list[_Scheme], statistic: Statistic, seed: int, number: int) -> list[float]:
+def _resample(
+    schemes: list[_Scheme], statistic: Statistic, seed: int, options: Options, number: int
+) -> list[float] | None:
+    """None if the time limit cut a fit short."""
     rng = np.random.default_rng([seed, number])
-    return [statistic(estimate(scheme.settings, scheme.draw(rng)).state) for scheme in schemes]
+    fits = [estimate(scheme.settings, scheme.draw(rng), options) for scheme in schemes]
+    return None if options.expired else [statistic(fit.state) for fit in fits]

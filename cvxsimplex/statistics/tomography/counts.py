@@ -5,12 +5,25 @@ from functools import cached_property
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, Indices
 from cvxsimplex.core.losses import Composite, negative_log_likelihood
+from cvxsimplex.core.operators import Operator, RankOneOperator
 from cvxsimplex.core.pauli import BasisOperator, PauliOperator, walsh_hadamard
 from cvxsimplex.statistics.tomography import goodness
+from cvxsimplex.statistics.tomography.counted import Counted
+from cvxsimplex.statistics.tomography.readout import Misread, Readout
 
-_WHOLE_TOLERANCE = 1e-6  # within which a count is a whole number
+_SEEN_PER_BASIS = 20  # outcomes, under which their kets take less time than the whole table
+_MAX_KET_ENTRIES = 2**25
+_CALIBRATION_DRAWS = 20
+# By a basis letter's x and z bits, and then the outcome: the bra that it measures.
+_HALF = np.sqrt(0.5)
+_BRAS = np.array(
+    [
+        [np.eye(2), np.eye(2)],
+        [[[_HALF, _HALF], [_HALF, -_HALF]], [[_HALF, -1j * _HALF], [_HALF, 1j * _HALF]]],
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +36,12 @@ class PooledMeans:
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class Counts(Counted):
     """`table[outcome, basis]`, with the leftmost letter and bit on the first Kronecker factor."""
 
     bases: BasisOperator
     table: Array
+    readout: Readout | None = None
     is_corrected: bool = False  # for a seed that all the bases shared
 
     @property
@@ -44,17 +58,38 @@ class Counts:
         return bool(np.ptp(self.shots) == 0)
 
     @property
-    def are_whole(self) -> bool:
-        """Whether they are numbers of shots, as opposed to frequencies."""
-        return bool(np.allclose(self.table, np.rint(self.table), rtol=0, atol=_WHOLE_TOLERANCE))
+    def has_few_shots(self) -> bool:
+        """Whether there are fewer shots than outcomes."""
+        return self.are_whole and bool(self.table.sum() < self.table.size)
+
+    @property
+    def true_table(self) -> Array:
+        """With the mean effect of readout errors undone."""
+        return self.table if self.readout is None else self.readout.inverse(self.table)
+
+    @cached_property
+    def _distinct_paulis(self) -> tuple[Array, Indices]:
+        """Their keys, and the place among them of each that a basis measures."""
+        paulis = self.bases.paulis
+        keys = paulis.x_masks * self.dim + paulis.z_masks
+        is_measured = np.bincount(keys) > 0
+        return np.flatnonzero(is_measured), (np.cumsum(is_measured) - 1)[keys]
+
+    @cached_property
+    def _shots_of_distinct(self) -> Array:
+        return np.bincount(self._distinct_paulis[1], np.tile(self.shots, self.dim))
+
+    @property
+    def shots_of_paulis(self) -> Array:
+        """For each Pauli matrix that each basis measures, its shots over all the bases."""
+        return self._shots_of_distinct[self._distinct_paulis[1]].reshape(self.table.shape)
 
     @cached_property
     def pooled(self) -> PooledMeans:
-        paulis = self.bases.paulis
-        keys, places = np.unique(paulis.x_masks * self.dim + paulis.z_masks, return_inverse=True)
+        keys, places = self._distinct_paulis
         # The identity has the least key.
-        sums = np.bincount(places, walsh_hadamard(self.table).ravel())[1:]
-        shots = np.bincount(places, np.tile(self.shots, self.dim))[1:]
+        sums = np.bincount(places, walsh_hadamard(self.true_table).ravel())[1:]
+        shots = self._shots_of_distinct[1:]
         x_masks, z_masks = np.divmod(keys[1:], self.dim)
         return PooledMeans(PauliOperator(x_masks, z_masks, self.dim), sums / shots, shots)
 
@@ -63,23 +98,52 @@ class Counts:
         """The number of distinct Pauli matrices, other than I."""
         return self.pooled.means.size
 
+    @property
+    def _operator(self) -> Operator:
+        return self.bases if self.readout is None else Misread(self.bases, self.readout)
+
     def likelihood(self) -> Composite:
-        """The negative log-likelihood of a state, for one shot."""
-        return negative_log_likelihood(self.bases, self.table.ravel() / self.table.sum())
+        frequencies = self.table / self.table.sum()
+        n_seen = np.count_nonzero(self.table)
+        is_sparse = n_seen < min(_SEEN_PER_BASIS, self.dim / 4) * self.table.shape[1]
+        if self.readout is None and is_sparse and n_seen * self.dim <= _MAX_KET_ENTRIES:
+            return negative_log_likelihood(self._seen_outcomes, frequencies[self.table > 0])
+        return negative_log_likelihood(self._operator, frequencies.ravel())
+
+    @cached_property
+    def _seen_outcomes(self) -> RankOneOperator:
+        outcomes, bases = self.table.nonzero()
+        paulis = self.bases.paulis  # the last that a basis measures has all its letters
+        x_masks = paulis.x_masks.reshape(self.table.shape)[-1, bases]
+        z_masks = paulis.z_masks.reshape(self.table.shape)[-1, bases]
+        bras = np.ones((outcomes.size, 1), complex)
+        for bit in range(self.dim.bit_length() - 1):
+            of_qubit = _BRAS[x_masks >> bit & 1, z_masks >> bit & 1, outcomes >> bit & 1]
+            bras = (of_qubit[:, :, None] * bras[:, None, :]).reshape(outcomes.size, -1)
+        return RankOneOperator(bras, is_complex=True)
 
     def probabilities(self, state: Array) -> Array:
         """Of each entry of the table, within its basis."""
-        return self.bases.forward(state).reshape(self.table.shape)
+        return self._operator.forward(state).reshape(self.table.shape)
 
     def p_value(self, state: Array, n_fitted: float) -> float | None:
-        """By the deviance, which needs the numbers of shots."""
-        if not self.are_whole:
+        if not self.is_testable:
             return None
         n_determined = min(n_fitted, self.n_measured)
-        return goodness.p_value(self.table, self.probabilities(state), n_determined)
+        probabilities = self.probabilities(state)
+        return goodness.p_value(self.table, probabilities, n_determined, self._excesses(state))
+
+    def _excesses(self, state: Array) -> list[float]:
+        """Draws of the deviance that the calibration's own noise causes."""
+        if self.readout is None or not self.readout.has_shots:
+            return [0.0]
+        true = self.bases.forward(state).reshape(self.table.shape).clip(0)
+        expected = self.readout.forward(true) * self.shots
+        rng = np.random.default_rng(0)
+        draws = (self.readout.resampled(rng).forward(true) for _ in range(_CALIBRATION_DRAWS))
+        return [goodness.deviance(expected, probabilities) for probabilities in draws]
 
     def resampled(self, rng: np.random.Generator) -> "Counts":
-        """Drawn from the observed frequencies."""
         # Half a shot is spread over all outcomes, since one that was never seen may still occur.
         return self._drawn(self.table + 0.5 / self.dim, rng)
 
@@ -99,4 +163,5 @@ class Counts:
         shots = np.rint(self.shots).astype(np.int64)
         probabilities = weights / weights.sum(axis=0)
         table = rng.multinomial(shots, probabilities.T).T
-        return replace(self, table=table.astype(float))
+        readout = None if self.readout is None else self.readout.resampled(rng)
+        return replace(self, table=table.astype(float), readout=readout)

@@ -1,5 +1,7 @@
 """Figures of merit of a density matrix."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, inner
@@ -30,10 +32,15 @@ def _matrix_root(target: Array) -> Array:
     return eigenvectors[:, is_kept] * np.sqrt(eigenvalues[is_kept])
 
 
-def fidelity_of(root: Array, state: Array) -> float:
-    """(tr √(Rᴴ ρ R))², the fidelity of the state ρ to the target RRᴴ."""
-    overlaps = np.linalg.eigvalsh(root.conj().T @ state @ root)
-    return min(1.0, float(np.sqrt(overlaps[overlaps > _ZERO_OVERLAP]).sum() ** 2))
+@dataclass(frozen=True, eq=False)
+class Fidelity:
+    """ρ ↦ (tr √(Rᴴ ρ R))², the fidelity to the target RRᴴ."""
+
+    root: Array
+
+    def __call__(self, state: Array) -> float:
+        overlaps = np.linalg.eigvalsh(self.root.conj().T @ state @ self.root)
+        return min(1.0, float(np.sqrt(overlaps[overlaps > _ZERO_OVERLAP]).sum() ** 2))
 
 
 def purity_of(state: Array) -> float:

@@ -5,6 +5,7 @@ tomography most are not. So G is held against a gamma law with its exact mean an
 Poisson counts, given each basis's total, less the fit's free parameters.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,11 +14,17 @@ from scipy.special import gammaincc, gammaln, xlogy
 
 from cvxsimplex.core.arrays import Array
 
+_WHOLE_TOLERANCE = 1e-6  # within which a count is a whole number
+
 # The table of moments, over expected counts.
 _LEAST_COUNT = 1e-12
 _LARGEST_COUNT = 200.0  # from here on, the moments are at their limits
 _GRID_SIZE = 800
 _GRID_INTERIOR = slice(2, -2)  # where second differences are central ones
+
+
+def are_whole(counts: Array) -> bool:
+    return bool(np.abs(counts - np.rint(counts)).max() <= _WHOLE_TOLERANCE)
 
 
 def deviance(table: Array, probabilities: Array) -> float:
@@ -26,15 +33,20 @@ def deviance(table: Array, probabilities: Array) -> float:
     return float(_deviance_terms(table, expected).sum())
 
 
-def p_value(table: Array, probabilities: Array, n_fitted: float) -> float:
-    """The chance of a deviance at least as large, were the probabilities true."""
+def p_value(
+    table: Array, probabilities: Array, n_fitted: float, excesses: Sequence[float] = (0.0,)
+) -> float:
+    """The chance of a deviance at least as large, were the probabilities true.
+
+    `excesses` are draws of what an error in the probabilities themselves adds to the deviance.
+    """
     shots = table.sum(axis=0)
     moments = _poisson_moments().at(np.log(np.maximum(probabilities * shots, _LEAST_COUNT)))
     fixed_by_totals = np.sum(probabilities * moments.drop_per_total)
     n_fixed = fixed_by_totals + n_fitted * moments.drop_per_parameter.mean()
-    mean = max(moments.mean.sum() - n_fixed, 1.0)
+    mean = max(moments.mean.sum() - n_fixed, 1.0) + np.mean(excesses)
     explained_by_totals = np.sum(moments.covariance.sum(axis=0) ** 2 / shots)
-    variance = moments.variance.sum() - explained_by_totals - 2 * n_fixed
+    variance = moments.variance.sum() - explained_by_totals - 2 * n_fixed + np.var(excesses)
     least_scale = 1.0 if mean > 1 else 2.0  # 2 is the scale of χ²
     scale = max(variance / mean, least_scale)
     return float(gammaincc(mean / scale, max(deviance(table, probabilities), 0.0) / scale))
