@@ -38,6 +38,7 @@ class Options:
     tol: float = 1e-7
     gap: float | None = None
     max_iter: int = 1000
+    is_rough: bool = False  # the point is one candidate of many, so gradient steps are rationed
     warm_start: bool = False
     starts: int = 1
     may_add_starts: bool = False

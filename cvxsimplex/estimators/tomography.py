@@ -225,7 +225,8 @@ class StateTomography(BaseEstimator):
         With equal shots, it also covers that of a simulator that gave all bases one seed.
         A calibration's counts are redrawn too. With fewer shots than outcomes, counts are drawn
         from the fit, and the fidelity to a pure state also covers the interval of its direct
-        estimate from the expectations. It warns when there are too few measurements to determine a
+        estimate from the expectations. Any other statistic then covers its values at both the
+        default and the likeliest state. It warns when there are too few measurements to determine a
         state of the fitted rank.
 
         Args:

@@ -30,6 +30,8 @@ from cvxsimplex.solvers.first_order.roots import RootDescent, at_roots, through_
 from cvxsimplex.solvers.first_order.row_sizes import stiffness
 
 _MAX_STEPS = 30_000
+ROUGH_STEPS = 300
+_STEPS_BEFORE_ROOT = 150  # under a limit on the rank
 _LEAST_SCALE = 1e-4  # of the objective's range: the size that an optimum near zero is taken to have
 _LEAST_LINK_SCALE = 1e-5  # the same for a likelihood, whose poles overstate the range
 _STIFF = 300  # the stiffness from which a few heavy rows overstate that range
@@ -179,15 +181,33 @@ class GradientSolver(ProblemSolver):
 
     def _minimize(self, function: pg.SmoothFunction) -> bool:
         """Move to a minimum of `function` on the feasible set, and say whether it was reached."""
-        return self._descend(function)
+        return self._descend(
+            function, max_steps=ROUGH_STEPS if self.options.is_rough else _MAX_STEPS
+        )
 
     def _descend(
         self, function: pg.SmoothFunction, loose_gap: float = 0.0, max_steps: int = _MAX_STEPS
     ) -> bool:
-        """The same on the whole domain. A gap under `loose_gap` is small enough in any case."""
+        """The same on the whole domain. A gap under `loose_gap` is small enough in any case.
+
+        Steps on a root cost more, and suit what is ill-conditioned in the matrix itself.
+        """
         loss = self.problem.loss
-        if isinstance(self.problem.domain, SpectraplexDomain) and self._suits_roots:
-            return self._descend_on_root(function, self.problem.domain, loose_gap, max_steps)
+        domain = self.problem.domain
+        if not isinstance(domain, SpectraplexDomain):
+            return self._descend_on_point(function, loose_gap, max_steps)
+        has_rank = self._project.max_size is not None
+        if isinstance(loss, Quadratic) and not has_rank:
+            return self._descend_on_point(function, loose_gap, max_steps)
+        may_be_easy = isinstance(loss, Quadratic) and not self.problem.constraints
+        if may_be_easy and self._descend_on_point(function, loose_gap, _STEPS_BEFORE_ROOT):
+            return True
+        return self._descend_on_root(function, domain, loose_gap, max_steps)
+
+    def _descend_on_point(
+        self, function: pg.SmoothFunction, loose_gap: float, max_steps: int
+    ) -> bool:
+        loss = self.problem.loss
         total = self.problem.domain.total
         is_squares = isinstance(loss, Quadratic) and loss.is_sum_of_squares
         may_fit_exactly = is_squares and not self.problem.constraints
@@ -216,12 +236,6 @@ class GradientSolver(ProblemSolver):
         self._x = last.point
         self._step_size = last.step_size
         return has_converged
-
-    @property
-    def _suits_roots(self) -> bool:
-        """Whether the function is too ill-conditioned for steps on the matrix itself."""
-        is_penalised_rank = self._project.max_size is not None and bool(self.problem.constraints)
-        return is_penalised_rank or not isinstance(self.problem.loss, Quadratic)
 
     def _descend_on_root(
         self,

@@ -10,7 +10,7 @@ Farkas certificate that the set is empty.
 
 import math
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, cast
 
@@ -27,7 +27,12 @@ from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Multipliers, Solution
 from cvxsimplex.core.status import Status
-from cvxsimplex.solvers.convex.gradient import GAP_LOOKAHEAD, GradientSolver, GradientState
+from cvxsimplex.solvers.convex.gradient import (
+    GAP_LOOKAHEAD,
+    ROUGH_STEPS,
+    GradientSolver,
+    GradientState,
+)
 from cvxsimplex.solvers.first_order import projected_gradient as pg
 from cvxsimplex.solvers.first_order.lagrangian import AugmentedLagrangian, SmallGradient
 
@@ -35,7 +40,6 @@ from cvxsimplex.solvers.first_order.lagrangian import AugmentedLagrangian, Small
 _FEASIBLE = 1e-10
 _ROUNDING = 1e-13
 _UNSEPARATED = 1.5e-9  # a least violation that proves nothing
-_NEARLY_FEASIBLE = 1e-7  # still returned, as inaccurate
 
 # Penalty parameters and gaps are relative to the objective's range.
 _FIRST_PENALTY = 20
@@ -46,12 +50,23 @@ _SLACK_SHARE = 0.25  # of the gap's tolerance
 _GAP_CUT = 10  # a round's gap is this far under the violation, and under any last loose gap
 
 _MAX_ROUNDS = 200
-_MAX_STEPS = 3000  # in one round
-_MAX_UNFINISHED = 20  # rounds that run out of steps
 
 _SEPARATING_GAP = 0.1  # of the least violation: the accuracy that shows it to be positive
+_MAX_SEPARATING_STEPS = 20_000
 _MAX_NEWTON_STEPS = 40
 _RADIUS_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class _Effort:
+    feasible: float
+    nearly_feasible: float  # still returned, as inaccurate
+    steps: int  # in one round
+    unfinished: int  # rounds that may run out of steps
+
+
+_FULL = _Effort(_FEASIBLE, 1e-7, steps=3000, unfinished=20)
+_ROUGH = _Effort(1e-6, 1e-2, steps=100, unfinished=1)
 
 
 class LagrangianSolver(GradientSolver):
@@ -105,6 +120,7 @@ class LagrangianSolver(GradientSolver):
 
     def _minimize(self, function: pg.SmoothFunction) -> bool:
         self._raise_if_empty()
+        effort = _ROUGH if self.options.is_rough else _FULL
         least_violating = self._x
         scale = self.objective_range
         penalty = _FIRST_PENALTY * scale / self.problem.domain.total**2
@@ -114,22 +130,22 @@ class LagrangianSolver(GradientSolver):
         n_unfinished = 0
         for _ in range(_MAX_ROUNDS):
             augmented = partial(self._augmented, function, penalty)
-            has_converged = self._descend(augmented, gap * scale, _MAX_STEPS)
+            has_converged = self._descend(augmented, gap * scale, effort.steps)
             violation = self._lagrangian.update(self._x, penalty)
-            is_done = has_converged and violation <= _FEASIBLE and gap <= self.options.tol
+            is_done = has_converged and violation <= effort.feasible and gap <= self.options.tol
             if is_done and (violation <= _ROUNDING or self._is_complementary()):
                 return True
             n_unfinished += not has_converged
-            is_stuck = penalty > _MAX_PENALTY * scale or n_unfinished > _MAX_UNFINISHED
+            is_stuck = penalty > _MAX_PENALTY * scale or n_unfinished > effort.unfinished
             if is_stuck or self.options.expired:
                 break
             if violation > max(
-                last_violation / _PENALTY_GROWTH, _ROUNDING if is_done else _FEASIBLE
+                last_violation / _PENALTY_GROWTH, _ROUNDING if is_done else effort.feasible
             ):
                 penalty *= _PENALTY_GROWTH
             gap = min(violation, gap or math.inf) / _GAP_CUT
             last_violation = violation
-        if violation > (_FEASIBLE if self.options.expired else _NEARLY_FEASIBLE):
+        if violation > (effort.feasible if self.options.expired else effort.nearly_feasible):
             if self._project.max_size is not None:
                 message = "No point of that rank was found that is feasible."
                 status = Status.USER_LIMIT if self.options.expired else Status.NOT_FOUND
@@ -161,7 +177,7 @@ class LagrangianSolver(GradientSolver):
         level = self.problem.domain.linear_minimum(gradient)
         certificate = self._with_constraints(gradient, level, farkas)
         ball = self._lagrangian.ball
-        if ball is not None and not self._lagrangian.residuals:
+        if ball is not None and not (self._lagrangian.residuals or self.options.is_rough):
             with suppress(OutOfTime):  # the set is empty all the same
                 least = self._least_radius(ball)
                 raise EmptyDantzigSet(ball.radius, least, certificate=certificate)
@@ -182,7 +198,8 @@ class LagrangianSolver(GradientSolver):
             return self._project.gap(current.point, current.gradient, enough) <= enough
 
         first = pg.begin(violation, self._x)
-        last, _ = pg.descend(violation, self._project, first, is_done, self.options)
+        max_steps = ROUGH_STEPS if self.options.is_rough else _MAX_SEPARATING_STEPS
+        last, _ = pg.descend(violation, self._project, first, is_done, self.options, max_steps)
         self._x = last.point
         if last.value <= (_UNSEPARATED * total) ** 2 / 2:
             return 0.0

@@ -29,11 +29,12 @@ from cvxsimplex.solvers.first_order.projected_gradient import SmoothFunction
 # From V and w to f, GV and tr G, at the matrix VVᴴ + w I.
 RootFunction: TypeAlias = Callable[[Array, float], tuple[float, Array, float]]
 
-_FIRST_WIDTH = 48  # for a start of higher rank
+_MAX_SQUARE = 48  # the largest side at which V may begin with all its columns
+_FIRST_WIDTH = 16  # at a larger side, for a start of full rank
 _NEW_WEIGHTS = np.geomspace(1e-2, 1e-10, 9)  # of the trace, for new columns; tried in turn
 _JITTER = 1e-2  # of V's length
-_LOOKAHEAD = 1.0  # times the tolerance: a gradient from which the gap is worth computing
 _CUT = 3.0  # by which the gradient falls before the gap is computed again
+_EARLY_CUT = 20.0  # the same, while it is still far from the tolerance
 _MISSED = 30.0  # times the gradient's length: a gap that V's columns cannot close
 _NEGLIGIBLE = 1e-7  # of the trace: an eigenvalue that may be on its way to zero
 
@@ -152,7 +153,7 @@ class RootDescent:
         total = self._domain.total
         iterates = root_steps(self._at_root, Root(self._first_root(start)), total, rounding)
         root = next(iterates)
-        last_tested = math.inf
+        last_tested = root.stationarity
         label = "steps" if self._options.verbose else None
         for _ in progress(iter(range(max_steps)), label):
             enough = self._tolerance(root.value)
@@ -173,16 +174,18 @@ class RootDescent:
 
     def _is_worth_a_test(self, root: Root, enough: float, last_tested: float) -> bool:
         """A narrow V is tested all along, since it may need more columns."""
-        if self._max_rank is not None or root.stationarity > last_tested / _CUT:
+        if self._max_rank is not None:
             return False
-        is_narrow = root.V.shape[1] < self._domain.dim
-        return is_narrow or root.stationarity <= _LOOKAHEAD * enough
+        if root.stationarity <= enough:
+            return root.stationarity <= last_tested / _CUT
+        return root.V.shape[1] < self._domain.dim and root.stationarity <= last_tested / _EARLY_CUT
 
     def _first_root(self, start: Array) -> Array:
         """If the start is outside the function's domain, as one of low rank may be, it is moved."""
         domain = self._domain
         eigenvalues, eigenvectors = domain.factor(start)
-        width = min(self._max_rank or _FIRST_WIDTH, domain.dim)
+        is_wide = eigenvalues.size == domain.dim > _MAX_SQUARE
+        width = self._max_rank or (_FIRST_WIDTH if is_wide else domain.dim)
         V = eigenvectors * np.sqrt(eigenvalues)
         rng = np.random.default_rng(0)
         if V.shape[1] > width and self._max_rank is None:

@@ -27,6 +27,7 @@ from cvxsimplex.solvers.outer.multistart import Multistart
 from cvxsimplex.solvers.outer.saddle import way_out_of_saddle
 
 _FLAT_STEPS = 2  # in a row without a gain, after which the point counts as stationary
+_ROUGH_STEPS = 3
 _HORIZON = 1e12  # times the first point's size: an iterate beyond it has diverged
 
 
@@ -111,6 +112,9 @@ class _Descent:
                 if way_out is None:
                     return not self._options.expired
                 self._acceleration = AndersonAcceleration()
+            is_unfinished = self._last.status == Status.INACCURATE
+            if self._options.is_rough and (is_unfinished or len(self.history) >= _ROUGH_STEPS):
+                return True  # the steps have had their ration
             if len(self.history) >= self._options.max_iter:
                 break
             self._step(self._guess_at_limit() if way_out is None else way_out)

@@ -64,6 +64,7 @@ class ParametricProblem:
         blank: A view of NaN, for the values that have no solution.
         sign: −1 if the user's problem is a maximisation.
         is_public: Whether the user asked for this path, and so should hear if it is empty.
+        first_weight: The least that `explore` tries after zero, as a share of its scale.
     """
 
     solve: Callable[[float, Array | None], Solution]
@@ -73,6 +74,7 @@ class ParametricProblem:
     sign: float = 1.0
     verbose: bool = False
     is_public: bool = False
+    first_weight: float = _FIRST_WEIGHT
 
     def trace(self, values: Array, start: Array | None = None) -> Path:
         """Solve from the smallest value to the largest, and report in the order given."""
@@ -92,7 +94,7 @@ class ParametricProblem:
         if first.point is None:
             return self._path([first])
         scale = scale_at(first.point)
-        grid = _AdaptiveGrid(first, scale)
+        grid = _AdaptiveGrid(first, scale, self.first_weight * scale)
         for _ in progress(range(_MAX_SOLVES), self._label, total=0):
             grid.add(self._solve(grid.next_value, grid.kept[-1].point))
             if grid.is_complete:
@@ -142,11 +144,11 @@ class _AdaptiveGrid:
     Of a stretch on which the solution stands still, only the ends are `kept`.
     """
 
-    def __init__(self, first: PathPoint, scale: float) -> None:
+    def __init__(self, first: PathPoint, scale: float, least: float) -> None:
         self.kept = [first]
         self.is_complete = False
         self._scale = scale
-        self._reached = _FIRST_WEIGHT * scale
+        self._least = self._reached = least
         self._ratio = _MAX_RATIO
         self._end_of_stretch: PathPoint | None = None
         self._length = sys.float_info.min  # of the longest solution so far
@@ -164,7 +166,7 @@ class _AdaptiveGrid:
         self._length = max(self._length, norm(last.view.solution))
         change = norm(trial.view.solution - last.view.solution) / self._length
         has_jumped = change > _JUMP or abs(trial.size - last.size) > max(1, _SIZE_JUMP * last.size)
-        can_refine = self._ratio > _MIN_RATIO and self._reached > _FIRST_WEIGHT * self._scale
+        can_refine = self._ratio > _MIN_RATIO and self._reached > self._least
         if has_jumped and can_refine:
             self._ratio = math.sqrt(self._ratio)
             return

@@ -85,7 +85,9 @@ class FitSettings:
         sigma = self.sigma
         if sigma is None and values is None and self.method in _GRID_NEEDS_SIGMA:
             sigma = FitSettings().fit(problem).sigma
-        return ALL_METHODS[self.method](problem, sigma or 0.0, values)
+        path = ALL_METHODS[self.method](problem, sigma or 0.0, values)
+        is_cut_short = problem.options.expired and not path.sizes.any()
+        return methods.erm(problem, 0.0, None) if is_cut_short else path
 
     def _minimiser_in_place_of(self, choice: Selection, problem: Regression) -> Selection:
         sigma = criteria.residual_sigma(problem) if self.sigma is None else self.sigma

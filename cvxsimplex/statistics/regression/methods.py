@@ -15,6 +15,7 @@ from scipy.optimize import brentq
 
 from cvxsimplex.core.arrays import Array, inner
 from cvxsimplex.core.constraints import GradientBall
+from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.penalties import LargestEntry, NegativeSquares
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.quadratic import Quadratic
@@ -40,6 +41,8 @@ _WEIGHTED_L1_LEAST_WEIGHT = 1e-4  # of the largest; smaller weights all leave at
 _DANTZIG_GRADIENT_MULTIPLES = np.array([1.0001, 1.3, 1.7])  # of ‖∇R(β̂)‖, so β̂ is feasible
 _DANTZIG_NOISE_MULTIPLES = np.linspace(0.5, 2, 16)  # of the noise level
 _DANTZIG_ZERO = 1e-4  # of the curvature; for an exact fit, 0 replaces each λ under this
+# Of the curvature. Under a weaker penalty, gradient steps crawl along a face of equal risk.
+_FIRST_MATRIX_WEIGHT = 1e-3
 _INV_LINF_FIRST = 1e-2  # times the curvature and ‖β̂‖∞³
 _INV_LINF_LAST = 4  # times the curvature
 _INV_LINF_COUNT = 20
@@ -95,10 +98,12 @@ def neg_l2(problem: Regression, sigma: float, values: Array | None) -> Path:
     def model_at(lam: float) -> Problem:
         return problem.model.plus(NegativeSquares(lam)) if lam > 0 else problem.model
 
-    models = over_models(problem, model_at)
-    if values is None:
-        return models.explore(lambda _: problem.curvature or 1.0)
-    return models.trace(values, problem.erm)
+    if values is not None:
+        return over_models(problem, model_at).trace(values, problem.erm)
+    models = over_models(problem, model_at, is_rough=True)
+    if isinstance(problem.domain, SpectraplexDomain):
+        models = replace(models, first_weight=_FIRST_MATRIX_WEIGHT)
+    return models.explore(lambda _: problem.curvature or 1.0)
 
 
 def dantzig(problem: Regression, sigma: float, values: Array | None) -> Path:
@@ -109,7 +114,7 @@ def dantzig(problem: Regression, sigma: float, values: Array | None) -> Path:
         return Problem(Quadratic(), problem.domain, (NegativeSquares(1.0),), (ball,))
 
     if values is None:
-        values = _dantzig_grid(problem, sigma)
+        return over_models(problem, model_at, is_rough=True).trace(_dantzig_grid(problem, sigma))
     return over_models(problem, model_at).trace(values)
 
 
@@ -136,9 +141,15 @@ def inv_linf(problem: Regression, sigma: float, values: Array | None) -> Path:
 
 
 def iht(problem: Regression, sigma: float, values: Array | None) -> Path:
-    """Iterative hard thresholding from the minimiser, for each size."""
+    """Iterative hard thresholding from the minimiser, for each size.
+
+    For a given rank it has further starts, since a symmetric minimiser leads to a saddle.
+    """
+    is_limit_on_rank = values is not None and isinstance(problem.domain, SpectraplexDomain)
 
     def point_at(size: float) -> Array:
+        if is_limit_on_rank:
+            return problem.best_within(int(size))
         return hard_threshold(problem.risk, problem.domain, int(size), problem.erm, problem.options)
 
     if values is None:

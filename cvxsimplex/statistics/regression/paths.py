@@ -1,22 +1,30 @@
 """What the methods share in building a path of candidates."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.core.problem import Problem
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.solvers.native.solver import NativeSolver
 from cvxsimplex.solvers.outer.path import ParametricProblem, View
 from cvxsimplex.statistics.regression.problem import Regression
 
+_ROUGH_TOLERANCE = 1e-5
 _SIZE_GROWTH = 0.02  # from one size to the next, in the tail of a grid
 
 
-def over_models(problem: Regression, model_at: Callable[[float], Problem]) -> ParametricProblem:
+def over_models(
+    problem: Regression, model_at: Callable[[float], Problem], is_rough: bool = False
+) -> ParametricProblem:
     """Solve the model for each λ, starting from the solution before."""
-    solver = NativeSolver(problem.options)
+    options = problem.options
+    if is_rough and isinstance(problem.domain, SpectraplexDomain):  # a vector's solves are exact
+        options = replace(options, is_rough=True, tol=max(options.tol, _ROUGH_TOLERANCE))
+    solver = NativeSolver(replace(options, verbose=False))
 
     def solve(lam: float, start: Array | None) -> Solution:
         return solver.solve(model_at(lam), start, finish=False)
@@ -50,7 +58,7 @@ def _parametric(
         return View(point, problem.domain.spectrum(point))
 
     blank = View(np.full_like(problem.erm, np.nan), np.full(problem.domain.dim, np.nan))
-    return ParametricProblem(solve, view, blank, name)
+    return ParametricProblem(solve, view, blank, name, verbose=problem.options.verbose)
 
 
 def size_grid(largest: int, dense_up_to: int, growth: float = _SIZE_GROWTH) -> Array:

@@ -8,7 +8,7 @@ the percentile interval, q, of the first.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 
@@ -69,6 +69,7 @@ class Bootstrap:
         quiet = replace(options, verbose=False, n_jobs=1, seed=0)
         schemes = self._schemes(quiet)
         estimates = np.array([statistic(scheme.state) for scheme in schemes])
+        for_few_shots = self._ends_for_few_shots(statistic, level, quiet)
         job = partial(_resample, schemes, statistic, options.seed, quiet)
         label = "resamples" if options.verbose else None
         answers = run_jobs(
@@ -82,15 +83,18 @@ class Bootstrap:
         quantiles = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
         basic = 2 * estimates - quantiles
         percentile = quantiles[:, 0]
-        ends = np.concatenate([basic.ravel(), percentile, self._direct_ends(statistic, level)])
+        ends = np.concatenate([basic.ravel(), percentile, for_few_shots])
         return np.array([ends.min(), ends.max()])
 
-    def _direct_ends(self, statistic: Statistic, level: float) -> Array:
+    def _ends_for_few_shots(self, statistic: Statistic, level: float, options: Options) -> Array:
+        """The default can miss weak components, and the likeliest state invents some."""
         data = self.data
-        is_pure_target = isinstance(statistic, Fidelity) and statistic.root.shape[1] == 1
-        if is_pure_target and isinstance(data, Counts) and data.has_few_shots:
-            return direct_interval(data, cast(Fidelity, statistic).root[:, 0], level)
-        return np.empty(0)
+        if not (isinstance(data, Counts) and data.has_few_shots):
+            return np.empty(0)
+        if isinstance(statistic, Fidelity) and statistic.root.shape[1] == 1:
+            return direct_interval(data, statistic.root[:, 0], level)
+        fits = (estimate(FitSettings(method), data, options) for method in ("auto", "mle"))
+        return np.array([statistic(fit.state) for fit in fits])
 
     def _schemes(self, options: Options) -> list[_Scheme]:
         """The first has the estimator's settings; the others guard against what it cannot see."""

@@ -16,6 +16,7 @@ from cvxsimplex.statistics.tomography.floored_rank import FlooredFit
 
 _SPARE_COLUMNS = 6  # beyond a rank, in the fit that starts it; they remove false minima
 _STEPS_OF_START = 25
+_UNSEEN_SHOTS = 8.0  # two of the weightiest, each wrong by the most that it can be
 _RANK_GROWTH = 1.5
 _LARGEST_SHARE = 1 / 2  # of the dimension: a rank from which the full fit is taken
 
@@ -73,6 +74,9 @@ def direct_interval(data: Counts, ket: Array, level: float) -> Array:
     if not denominators.any():
         return np.array([0.0, 1.0])
     ratio = numerators.sum() / denominators.sum()
-    error = np.linalg.norm(numerators - ratio * denominators) / denominators.sum()
+    residuals = numerators - ratio * denominators
+    # A few bases may carry most of the weight, and by chance show none of their errors.
+    unseen = _UNSEEN_SHOTS * np.max(denominators / data.shots) ** 2
+    error = np.sqrt(residuals @ residuals + unseen) / denominators.sum()
     ends = ratio + ndtri((1 + level) / 2) * error * np.array([-1, 1])
     return (1 + (dim - 1) * ends) / dim

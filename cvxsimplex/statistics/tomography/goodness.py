@@ -19,7 +19,7 @@ _WHOLE_TOLERANCE = 1e-6  # within which a count is a whole number
 # The table of moments, over expected counts.
 _LEAST_COUNT = 1e-12
 _LARGEST_COUNT = 200.0  # from here on, the moments are at their limits
-_GRID_SIZE = 800
+_GRID_SIZE = 3200
 _GRID_INTERIOR = slice(2, -2)  # where second differences are central ones
 
 
@@ -75,14 +75,10 @@ class _Moments:
     drop_per_parameter: Array
 
     def at(self, log_mu: Array) -> "_Moments":
-        return _Moments(
-            log_mu,
-            np.interp(log_mu, self.log_mu, self.mean),
-            np.interp(log_mu, self.log_mu, self.variance),
-            np.interp(log_mu, self.log_mu, self.covariance),
-            np.interp(log_mu, self.log_mu, self.drop_per_total),
-            np.interp(log_mu, self.log_mu, self.drop_per_parameter),
-        )
+        """At the nearest point of the grid, which is even."""
+        spacing = self.log_mu[1] - self.log_mu[0]
+        places = np.rint((log_mu - self.log_mu[0]) / spacing).astype(np.intp)
+        return _Moments(*(column.take(places, mode="clip") for column in vars(self).values()))
 
 
 @cache
