@@ -7,9 +7,15 @@ def largest(values, s):
     return np.argpartition(-np.abs(values), s - 1)[:s]
 
 
+def placed(values, support, d):
+    x = np.zeros(d, values.dtype)
+    x[support] = values
+    return x
+
+
 def spectral_start(X, y, s, orthogonal=False):
     """The leading eigenvector of a weighted covariance, on the s largest marginals."""
-    support = largest(y @ X**2, s)
+    support = largest(y @ np.abs(X) ** 2, s)
     rows = X[:, support]
     if orthogonal:  # only the sixth of the rows that is most aligned with the signal
         rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
@@ -18,13 +24,13 @@ def spectral_start(X, y, s, orthogonal=False):
         )
     else:
         weights = y
-    direction = np.linalg.eigh((rows.T * weights) @ rows)[1][:, -1]
-    return np.bincount(support, direction * np.sqrt(y.mean()), X.shape[1])
+    direction = np.linalg.eigh((rows.conj().T * weights) @ rows)[1][:, -1]
+    return placed(direction * np.sqrt(y.mean()), support, X.shape[1])
 
 
 def least_squares_on(X, target, support):
     A = X[:, support]
-    return np.bincount(support, np.linalg.solve(A.T @ A, A.T @ target), X.shape[1])
+    return placed(np.linalg.solve(A.conj().T @ A, A.conj().T @ target), support, X.shape[1])
 
 
 def sparta(X, y, s):
@@ -55,10 +61,10 @@ def copram(X, y, s):
 
 
 def htp(X, y, s, starts=1):
-    """Hard thresholding pursuit; further starts are one-sparse, on the largest marginals."""
+    """Hard thresholding pursuit. Further starts are one-sparse, on the largest marginals."""
     y = y.clip(0)
     amplitudes, best = np.sqrt(y), (np.inf, None)
-    for start in [None, *np.argsort(-(y @ X**2))[: starts - 1]]:
+    for start in [None, *np.argsort(-(y @ np.abs(X) ** 2))[: starts - 1]]:
         x = (
             spectral_start(X, y, s)
             if start is None
@@ -68,7 +74,7 @@ def htp(X, y, s, starts=1):
         for _ in range(50):
             z = X[:, support] @ x[support]
             target, before = amplitudes * np.sign(z), x
-            support = largest(x + 0.95 * (target - z) @ X / y.size, s)
+            support = largest(x + 0.95 * ((target - z).conj() @ X).conj() / y.size, s)
             x = least_squares_on(X, target, support)
             if np.allclose(x, before):
                 break

@@ -125,14 +125,14 @@ def mixture_weights(
 
 
 def mixed_norm_bounds(B: Data, gamma: float) -> tuple[float, float]:
-    """Return proved bounds (lower, upper) on the mixed atomic norm of a real matrix.
+    """Return proved bounds (lower, upper) on the mixed atomic norm of a real or complex matrix.
 
     The lower is ‖B‖∗ + γ (Σ row norms + Σ column norms) + γ² ‖B‖₁, and the upper is the cost of a
     decomposition. They meet on rank-one matrices, on direct sums of those, and at γ = 0.
     """
     from cvxsimplex.solvers.factored.decomposition import decompose
 
-    matrix = as_array("B", B, (2,))
+    matrix = as_array("B", B, (2,), complex_ok=True)
     gamma = as_number("gamma", gamma, zero_ok=True)
     scale = float(np.abs(matrix).max()) or 1.0
     upper = mixed_norm.cost(decompose(matrix / scale, gamma), gamma)

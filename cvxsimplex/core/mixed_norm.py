@@ -1,11 +1,11 @@
-"""The mixed atomic norm of a real matrix: the parts of it that have a closed form.
+"""The mixed atomic norm of a matrix: the parts of it that have a closed form.
 
     ‖B‖ = min Σₖ θ(uₖ, vₖ) over B = Σₖ uₖvₖᵀ,    θ(u, v) = g(u) g(v),    g(u) = ‖u‖₂ + γ‖u‖₁
 
 It comes from the poster on McRae, Romberg and Davenport, "Optimal convex lifted sparse phase
 retrieval and PCA with an atomic matrix norm regularizer". With ‖u‖₂ alone for g it would be the
 nuclear norm, and with ‖u‖₁ alone the sum of the absolute entries. The mixture favours a low rank
-whose factors are themselves sparse.
+whose factors are themselves sparse. For a complex matrix, read vᴴ for vᵀ, here and in the solver.
 
 Here g is the gauge, a term uvᵀ is an atom, and Σₖ θ(uₖ, vₖ) is the cost of a decomposition. The
 norm is believed intractable, so it is bracketed: from above by the cost of any decomposition, and
@@ -34,9 +34,6 @@ _SIGNIFICANT = 1e-6  # of the largest singular value: one more place at which to
 class LinearMap(Protocol):
     """A matrix that need not be formed."""
 
-    @property
-    def T(self) -> "LinearMap": ...
-
     def __matmul__(self, columns: Array, /) -> Array: ...
 
 
@@ -55,7 +52,16 @@ class Atom:
 
 def gauge(U: Array, gamma: float) -> Array:
     """g of each column."""
-    return np.sqrt(np.einsum("i...,i...->...", U, U)) + gamma * np.abs(U).sum(axis=0)
+    magnitudes = np.abs(U)
+    return np.sqrt(np.einsum("i...,i...->...", magnitudes, magnitudes)) + gamma * magnitudes.sum(
+        axis=0
+    )
+
+
+def product(factors: Factors) -> Array:
+    """UVᴴ."""
+    U, V = factors
+    return U @ V.conj().T
 
 
 def cost(factors: Factors, gamma: float) -> float:
@@ -74,6 +80,8 @@ def lower_bound(B: Array, gamma: float) -> float:
 
 
 def soft_threshold(Z: Array, threshold: Coefficients) -> Array:
+    if np.iscomplexobj(Z):
+        return np.sign(Z) * np.maximum(np.abs(Z) - threshold, 0.0)
     return Z - np.clip(Z, -threshold, threshold)
 
 
@@ -103,12 +111,12 @@ def best_direction(Z: Array, gamma: float) -> tuple[Array, Array]:
     return U / np.where(maxima > 0, gauge(U, gamma), 1.0), maxima
 
 
-def alternating_maximum(Z: LinearMap, V: Array, gamma: float) -> Atom:
+def alternating_maximum(Z: LinearMap, adjoint: LinearMap, V: Array, gamma: float) -> Atom:
     """Raise ⟨Z, uvᵀ⟩ / θ(u, v) in u and v by turns, from each column of V; return the best."""
     previous_ratio = 0.0
     for _ in range(_MAX_ALTERNATIONS):
         U, _ = best_direction(Z @ V, gamma)
-        V, ratios = best_direction(Z.T @ U, gamma)
+        V, ratios = best_direction(adjoint @ U, gamma)
         if ratios.max() <= previous_ratio * (1 + _LEAST_GAIN):
             break
         previous_ratio = ratios.max()
@@ -142,15 +150,14 @@ def by_lines(B: Array, gamma: float) -> Factors:
     n_rows, n_columns = B.shape
     if gauge(B.T, gamma).sum() <= gauge(B, gamma).sum():
         rows = np.flatnonzero(B.any(axis=1))
-        return unit_columns(n_rows, rows), B[rows].T
+        return unit_columns(n_rows, rows), B[rows].conj().T
     columns = np.flatnonzero(B.any(axis=0))
     return B[:, columns], unit_columns(n_columns, columns)
 
 
 def completed(B: Array, factors: Factors, gamma: float) -> Factors:
     """`factors`, with whatever they leave of B added line by line."""
-    U, V = factors
-    remainder = B - U @ V.T
+    remainder = B - product(factors)
     remainder[np.abs(remainder) <= _ROUNDING * np.abs(B).max()] = 0.0
     return joined([factors, by_lines(remainder, gamma)])
 
@@ -168,8 +175,8 @@ def simple_factors(B: Array, gamma: float) -> Factors:
         rows = row_labels == label
         columns = column_labels == label
         block_U, block_V = _cheapest_truncation(B[np.ix_(rows, columns)], gamma)
-        U = np.zeros((n_rows, block_U.shape[1]))
-        V = np.zeros((n_columns, block_V.shape[1]))
+        U = np.zeros((n_rows, block_U.shape[1]), B.dtype)
+        V = np.zeros((n_columns, block_V.shape[1]), B.dtype)
         U[rows] = block_U
         V[columns] = block_V
         parts.append((U, V))
@@ -181,5 +188,7 @@ def _cheapest_truncation(B: Array, gamma: float) -> Factors:
     full_rank = np.count_nonzero(singular_values > _ROUNDING * singular_values[0])
     significant_rank = np.count_nonzero(singular_values > _SIGNIFICANT * singular_values[0])
     ranks = {int(min(rank, full_rank)) for rank in (*_SMALL_RANKS, significant_rank, full_rank)}
-    truncations = ((U[:, :rank] * singular_values[:rank], Vt[:rank].T) for rank in sorted(ranks))
+    truncations = (
+        (U[:, :rank] * singular_values[:rank], Vt[:rank].conj().T) for rank in sorted(ranks)
+    )
     return cheapest((completed(B, factors, gamma) for factors in truncations), gamma)

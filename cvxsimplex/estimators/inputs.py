@@ -1,7 +1,7 @@
 """What the estimators share in reading data and settings. Frames are matched by label."""
 
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +17,7 @@ from cvxsimplex.inputs.numbers import as_choice, as_count, as_number
 from cvxsimplex.statistics.regression.fitting import FitSettings
 
 Table: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix  # a data frame is array-like
+Columns = TypeVar("Columns")
 
 
 class LabelledRegressor(RegressorMixin):
@@ -50,16 +51,20 @@ def training_data(
 def new_data(estimator: BaseEstimator, X: Table, sparse: bool = True) -> Matrix:
     """X for a fitted estimator, with a frame's columns put in the order of the fit."""
     check_is_fitted(estimator)
+    formats = ["csr", "csc"] if sparse else False
+    return validated(estimator, in_fitted_order(estimator, X), accept_sparse=formats, reset=False)
+
+
+def in_fitted_order(estimator: BaseEstimator, X: Columns) -> Columns:
+    """scikit-learn reports any difference in the labels but that of order."""
     fitted_labels = getattr(estimator, "_columns", None)
     labels = column_labels(X)
-    # scikit-learn reports any difference but that of order.
     if fitted_labels and labels and set(labels) == set(fitted_labels):
-        X = columns_like(fitted_labels, "the new columns", X)
-    formats = ["csr", "csc"] if sparse else False
-    return validated(estimator, X, accept_sparse=formats, reset=False)
+        return columns_like(fitted_labels, "the new columns", X)
+    return X
 
 
-def remember_columns(estimator: BaseEstimator, X: Table) -> None:
+def remember_columns(estimator: BaseEstimator, X: object) -> None:
     """scikit-learn keeps column labels only when they are strings."""
     estimator._columns = column_labels(X)
 

@@ -22,7 +22,7 @@ _ROUNDING = 1e-12  # of B's largest entry: factors that miss B by no more are a 
 def mixed_norm(
     B: cp.Expression | ArrayLike, gamma: float, dictionary: OneSparseDictionary | None = None
 ) -> cp.Expression:
-    """min Σₖ θ(uₖ, vₖ) over B = Σₖ uₖvₖᵀ, where θ(u, v) = (‖u‖₂ + γ‖u‖₁)(‖v‖₂ + γ‖v‖₁). Convex.
+    """min Σₖ θ(uₖ, vₖ) over B = Σₖ uₖvₖᴴ, where θ(u, v) = (‖u‖₂ + γ‖u‖₁)(‖v‖₂ + γ‖v‖₁). Convex.
 
     The norm is believed intractable. Only `solve` accepts it, and its `value` is the cost of the
     best decomposition known: an upper bound. With a `dictionary`, the decomposition may use
@@ -30,12 +30,14 @@ def mixed_norm(
     """
     matrix = as_expression("B", B)
     gamma = as_number("gamma", gamma, zero_ok=True)
-    if matrix.ndim != 2 or matrix.is_complex() or not matrix.is_affine():
-        raise InputError("B must be a real matrix: a variable, an affine expression or an array.")
+    if matrix.ndim != 2 or not matrix.is_affine():
+        raise InputError("B must be a matrix: a variable, an affine expression or an array.")
     if dictionary is None:
         return MixedNorm(matrix, gamma)
     if not isinstance(dictionary, OneSparseDictionary) or dictionary.shape != matrix.shape:
         raise InputError(f"dictionary must be a OneSparseDictionary of B's shape, {matrix.shape}.")
+    if matrix.is_complex():
+        raise InputError("A dictionary holds real atoms; leave it out for a complex B.")
     if not dictionary.U.size:
         return one_sparse_cost(matrix, gamma)
     restricted = DictionaryNorm(matrix, gamma, (dictionary.U, dictionary.V))
@@ -97,6 +99,9 @@ class MixedNorm(ConvexAtom):
     def name(self) -> str:
         return f"mixed_norm({self.args[0].name()}, {self.gamma})"
 
+    def validate_arguments(self) -> None:
+        """CVXPY would refuse a complex argument."""
+
     def shape_from_args(self) -> tuple[int, ...]:
         return ()
 
@@ -148,9 +153,8 @@ def _is_fixed(expr: cp.Expression) -> bool:
 
 
 def _as_floats(value: Matrix) -> Array:
-    return np.asarray(dense(value), float)
+    return np.asarray(dense(value), complex if np.iscomplexobj(value) else float)
 
 
 def _is_decomposition(factors: Factors, B: Array) -> bool:
-    U, V = factors
-    return np.abs(B - U @ V.T).max() <= _ROUNDING * np.abs(B).max()
+    return np.abs(B - mixed.product(factors)).max() <= _ROUNDING * np.abs(B).max()

@@ -1,7 +1,8 @@
 """Reading a problem as loss(B) + λ · mixed_norm(B), for Algorithm 1.
 
-B must be the only variable, and B ⪰ 0 the only constraint, if there is one. The loss is a convex
-quadratic. That of phase retrieval is kept in terms of X, which avoids a matrix on B's entries.
+B must be the only variable, and B ⪰ 0 the only constraint, if there is one. Each measurement of B
+gets a variable as its stand-in, and the loss is read as a smooth function of those. So no matrix
+on B's entries is needed.
 """
 
 from typing import TYPE_CHECKING
@@ -10,18 +11,22 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.core.errors import Declined
-from cvxsimplex.expressions.affine import read_affine
+from cvxsimplex.core.loss_sum import LossSum
+from cvxsimplex.core.losses import Loss
+from cvxsimplex.core.piecewise import Hinges
 from cvxsimplex.expressions.attributes import other_attributes
+from cvxsimplex.expressions.coordinates import Coordinates, dtype_of
 from cvxsimplex.expressions.dcp_forms import resolve
-from cvxsimplex.expressions.linear import constant
 from cvxsimplex.expressions.quadratics import QuadraticReader
 from cvxsimplex.expressions.rows import psd_variables
-from cvxsimplex.expressions.terms import Squares, Summand, summands
+from cvxsimplex.expressions.terms import summands
 from cvxsimplex.expressions.trees import rebuilt
-from cvxsimplex.language.measurements import QuadraticMeasurements
 from cvxsimplex.language.mixed_norm import MixedNorm
+from cvxsimplex.lowering.bilinear import read_measurement
+from cvxsimplex.lowering.objective import Objective
 from cvxsimplex.model.statement import Statement
-from cvxsimplex.solvers.factored.losses import DenseLoss, PhaseLoss
+from cvxsimplex.solvers.factored.losses import FactoredLoss
+from cvxsimplex.solvers.factored.measurements import Measurement
 
 if TYPE_CHECKING:
     from cvxsimplex.solvers.factored.problem import FactoredProblem
@@ -47,9 +52,12 @@ def lower_to_factors(statement: Statement, norm: MixedNorm) -> "FactoredProblem"
     lam = sum(term.weights[0] for term in terms if term.atom is norm)
     if not lam:
         raise Declined("the norm is not a term with a positive weight")
-    loss_terms = [term for term in terms if term.atom is not norm and term.weights.any()]
-    loss = _phase_loss(loss_terms, statement) or _dense_loss(statement, norm, is_symmetric)
-    return FactoredProblem(loss, lam, norm.gamma, is_psd)
+    stand_ins = _StandIns(B)
+    loss = statement.sign * substituted(statement.objective, norm, cp.Constant(0.0))
+    function = _smooth_function(resolve(stand_ins.put_in(loss)), stand_ins.variables)
+    measurements = tuple(stand_ins.measurements)
+    factored = FactoredLoss(function, measurements, B.shape, dtype_of(B), is_symmetric)
+    return FactoredProblem(factored, lam, norm.gamma, is_psd)
 
 
 def substituted(node: cp.Expression, norm: MixedNorm, stand_in: cp.Expression) -> cp.Expression:
@@ -68,39 +76,39 @@ def _is_psd(statement: Statement, is_symmetric: bool) -> bool:
     return n_cones > 0
 
 
-def _dense_loss(statement: Statement, norm: MixedNorm, is_symmetric: bool) -> DenseLoss:
-    loss = statement.sign * substituted(statement.objective, norm, cp.Constant(0.0))
-    quadratic = QuadraticReader(statement.space, False).convex_quadratic(resolve(loss))
-    if not quadratic.terms and not np.all(quadratic.ridge):
-        raise Declined("the loss is not strictly curved, so the problem may be unbounded")
-    return DenseLoss(quadratic, norm.args[0].shape, is_symmetric)
+class _StandIns:
+    """A variable for each measurement of B, which may be B itself."""
+
+    def __init__(self, B: cp.Variable) -> None:
+        self._B = B
+        self._by_node: dict[int, cp.Expression] = {}
+        self.variables: list[cp.Variable] = []
+        self.measurements: list[Measurement] = []
+
+    def put_in(self, expr: cp.Expression) -> cp.Expression:
+        if id(expr) in self._by_node:
+            return self._by_node[id(expr)]
+        if expr.is_constant():
+            return expr
+        if (measurement := read_measurement(expr, self._B)) is None:
+            return rebuilt(expr, self.put_in)
+        variable = cp.Variable(expr.shape, complex=not measurement.is_real)
+        self.variables.append(variable)
+        self.measurements.append(measurement)
+        # A curve of the bare variable would be taken for a barrier, and declined.
+        self._by_node[id(expr)] = cp.multiply(np.ones(expr.shape), variable)
+        return self._by_node[id(expr)]
 
 
-def _phase_loss(terms: list[Summand], statement: Statement) -> PhaseLoss | None:
-    """Read weight · ‖scale · quadratic_measurements(B, X) + offset‖² + constant, or give None."""
-    varying = [term for term in terms if not term.atom.is_constant()]
-    if len(varying) != 1 or not isinstance(varying[0], Squares):
-        return None
-    squares = varying[0]
-    residual = read_affine(squares.argument, statement.space)
-    has_one_weight = squares.weights.size <= 1
-    if not has_one_weight or squares.weights[0] < 0 or len(residual.rest) != 1:
-        return None
-
-    measurements, coefficients = residual.rest[0]
-    if not isinstance(measurements, QuadraticMeasurements):
-        return None
-    is_of_variable = measurements.argument is statement.space.variables[0]
-    is_only_scaled = coefficients.matrix is None
-    on_entries = residual.weights.matrix  # None stands for a multiple of the identity
-    has_other_terms = on_entries is None or on_entries.size > 0
-    if not is_of_variable or not is_only_scaled or has_other_terms:
-        return None
-
-    constants = [term for term in terms if term is not squares]
-    return PhaseLoss(
-        X=measurements.operator.matrix,
-        y=-residual.offset / coefficients.scale,
-        weight=squares.weights[0] * coefficients.scale**2,
-        constant=float(sum(term.weights @ constant(term.atom).ravel() for term in constants)),
-    )
+def _smooth_function(loss: cp.Expression, variables: list[cp.Variable]) -> Loss:
+    if not variables:
+        raise Declined("there is no loss")
+    reader = QuadraticReader(Coordinates(variables), False)
+    objective = Objective.read(summands(loss), reader, lower=-np.inf)
+    function = objective.loss()
+    parts = LossSum.of(function)
+    are_soft = all(isinstance(piece, Hinges) and piece.softness.all() for piece in parts.pieces)
+    are_finite = all(link.link.least_argument == -np.inf for link in parts.links)
+    if objective.all_penalties() or not (are_soft and are_finite):
+        raise Declined("the loss is not smooth and convex everywhere")
+    return function

@@ -23,7 +23,7 @@ class Result:
         history: The objective after each outer step of the run that gave the solution, as
             computed. A step that gained only rounding counts with the next one.
         message: The cause of a status other than ``"optimal"``, where it is known.
-        factors: With `mixed_norm`, arrays ``(U, V)`` such that its argument is ``U @ V.T``.
+        factors: With `mixed_norm`, arrays ``(U, V)`` such that its argument is ``U @ V.conj().T``.
     """
 
     value: float

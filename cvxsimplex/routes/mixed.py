@@ -1,7 +1,8 @@
 """Solving a problem that holds a `mixed_norm`: a decomposition, and where possible a bound.
 
 The value returned has the norm at the cost of a decomposition, so it is an upper bound on the
-minimum. The lower bound is the minimum of the relaxation; see `ConicSteps.relaxation`.
+minimum. The lower bound is the minimum of the relaxation; see `ConicSteps.relaxation`. On factors
+it is a cheaper one, from the gradient, unless that leaves more than a `gap` that was asked for.
 """
 
 from dataclasses import replace
@@ -14,6 +15,8 @@ import numpy as np
 from cvxsimplex.conic.solvers import choose_solver, name_of
 from cvxsimplex.core.arrays import Array, hermitian_part
 from cvxsimplex.core.errors import Declined, InputError, NoSolution
+from cvxsimplex.core.mixed_norm import product
+from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Factors, Solution
 from cvxsimplex.core.status import Status
@@ -28,7 +31,6 @@ from cvxsimplex.routes.mixed_conic import SIGNIFICANT_SINGULAR_VALUE, ConicSteps
 if TYPE_CHECKING:
     from cvxsimplex.solvers.factored.problem import FactoredProblem
 
-_MAX_BOUNDED = 64  # rows plus columns up to which the native route also solves the relaxation
 _MAX_RESTART_RANK = 8  # of the start that is taken from the relaxation
 
 
@@ -77,12 +79,12 @@ class MixedRoute(Route):
             if self._options.solver is not None:
                 raise Declined("the solver was named")
             problem = lower_to_factors(self._statement, self._norm)
+            solution = self._solve_native(problem, None)
         except Declined as reason:
             solution = self._solve_conic(reason)
         else:
-            solution = self._solve_native(problem, None)
-            if finish and sum(problem.loss.shape) <= _MAX_BOUNDED:
-                solution = self._with_relaxation(problem, solution)
+            if finish:
+                solution = self._with_bound(problem, solution)
         self._norm.known = solution.factors
         return solution
 
@@ -102,21 +104,35 @@ class MixedRoute(Route):
         is_symmetric = self._norm.args[0].id in self._statement.hermitian
         if is_symmetric and not problem.is_psd:
             U, V = _of_symmetric_part(U, V)
-        B = hermitian_part(U @ V.T) if is_symmetric else U @ V.T
-        return replace(solution, point=B.ravel(), factors=(U, V))
+        B = hermitian_part(product((U, V))) if is_symmetric else product((U, V))
+        return replace(solution, point=coordinates(B), factors=(U, V))
+
+    def _with_bound(self, problem: "FactoredProblem", solution: Solution) -> Solution:
+        from cvxsimplex.solvers.factored.bound import lower_bound
+
+        options = self._options
+        assert solution.factors is not None
+        if options.expired:
+            return solution
+        run = partial(lower_bound, problem, solution.factors, options)
+        solution = replace(solution, lower_bound=within_limits(run, self._statement, options))
+        if options.gap is None or solution.gap <= options.gap * abs(solution.value):
+            return solution
+        return self._with_relaxation(problem, solution)
 
     def _with_relaxation(self, problem: "FactoredProblem", solution: Solution) -> Solution:
         """Solve the relaxation for its bound, and try its leading factors as another start."""
         try:
             relaxed = self._conic.relaxation()
-        except (NoSolution, cp.SolverError):
-            pass  # the solution stands without a bound
+        except (NoSolution, cp.SolverError, InputError):
+            pass  # the cheap bound stands
         else:
+            bound = max(solution.lower_bound, relaxed.lower_bound)
             if not self._options.expired:
                 start = _leading_factors(self._conic.argument_at(relaxed.point))
                 restarted = self._solve_native(problem, start)
                 solution = restarted if restarted.value < solution.value else solution
-            solution = replace(solution, lower_bound=relaxed.lower_bound)
+            solution = replace(solution, lower_bound=bound)
         if self._options.expired:
             return replace(solution, status=Status.USER_LIMIT)
         return solution
@@ -131,4 +147,4 @@ def _leading_factors(B: Array) -> Factors:
     U, singular_values, Vt = np.linalg.svd(B, full_matrices=False)
     is_significant = singular_values > SIGNIFICANT_SINGULAR_VALUE * singular_values[0]
     roots = np.sqrt(singular_values[is_significant][:_MAX_RESTART_RANK])
-    return U[:, : roots.size] * roots, Vt[: roots.size].T * roots
+    return U[:, : roots.size] * roots, Vt[: roots.size].conj().T * roots

@@ -120,11 +120,12 @@ class ConicSteps:
         gamma = self._gamma
         n_rows, n_columns = self._B.shape
         U, V = (side / mixed.gauge(side, gamma) for side in directions)
-        E = scale * cp.Variable((n_rows, n_columns))
-        L = scale * cp.Variable((n_rows, V.shape[1]))
-        R = scale * cp.Variable((n_columns, U.shape[1]))
+        is_complex = self._B.is_complex()
+        E = scale * cp.Variable((n_rows, n_columns), complex=is_complex)
+        L = scale * cp.Variable((n_rows, V.shape[1]), complex=is_complex)
+        R = scale * cp.Variable((n_columns, U.shape[1]), complex=is_complex)
         cost = one_sparse_cost(E, gamma) + sum(_sum_of_gauges(side, gamma) for side in (L, R))
-        step = self._solve_with(cost, E + L @ V.T + U @ R.T == self._B)
+        step = self._solve_with(cost, E + L @ V.conj().T + U @ R.H == self._B)
         factors = mixed.joined([(step.evaluate(L), V), (U, step.evaluate(R))])
         return step, _without_negligible(factors, gamma)
 
@@ -190,7 +191,7 @@ def _singular_directions(B: Array) -> tuple[Factors, float]:
     U, singular_values, Vt = np.linalg.svd(B, full_matrices=False)
     rank = int(np.count_nonzero(singular_values > SIGNIFICANT_SINGULAR_VALUE * singular_values[0]))
     rank = max(1, min(rank, _MAX_DIRECTIONS // 2))
-    return (U[:, :rank], Vt[:rank].T), singular_values[0] or 1.0
+    return (U[:, :rank], Vt[:rank].conj().T), singular_values[0] or 1.0
 
 
 def _without_negligible(factors: Factors, gamma: float) -> Factors:
@@ -203,9 +204,9 @@ def _without_negligible(factors: Factors, gamma: float) -> Factors:
 
 def _next_directions(factors: Factors, Z: Array, B: Array, gamma: float) -> Factors:
     best_rows = np.argsort(-mixed.dual_gauge(Z.T, gamma))[:_ROW_STARTS]
-    atom = mixed.alternating_maximum(Z, Z[best_rows].T, gamma)
+    atom = mixed.alternating_maximum(Z, Z.conj().T, Z[best_rows].conj().T, gamma)
     left, _, right = np.linalg.svd(B, full_matrices=False)
-    new: list[Factors] = [(left[:, :1], right[:1].T)]
+    new: list[Factors] = [(left[:, :1], right[:1].conj().T)]
     if atom.ratio > 0:
         new.append(atom.factors)
     U, V = mixed.joined([factors, *new])
@@ -215,7 +216,7 @@ def _next_directions(factors: Factors, Z: Array, B: Array, gamma: float) -> Fact
 def _distinct(directions: Array, n_new: int) -> Array:
     """At unit length, without repeats. If there are too many, the last `n_new` still stay."""
     units = directions / np.linalg.norm(directions, axis=0)
-    first_parallel = (np.abs(units.T @ units) > _PARALLEL).argmax(axis=0)
+    first_parallel = (np.abs(units.conj().T @ units) > _PARALLEL).argmax(axis=0)
     units = units[:, np.unique(first_parallel)]
     if units.shape[1] <= _MAX_DIRECTIONS:
         return units

@@ -13,10 +13,9 @@ import numpy as np
 from cvxsimplex.core import mixed_norm as mixed
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Factors
 from cvxsimplex.solvers.factored import rank_growth
-from cvxsimplex.solvers.factored.losses import DenseLoss
+from cvxsimplex.solvers.factored.losses import denoising_loss
 from cvxsimplex.solvers.factored.problem import FactoredProblem
 
 _MAX_IMPROVED_SIZE = 2500  # entries; a larger matrix gets only the simple decompositions
@@ -45,12 +44,12 @@ def _meets_lower_bound(B: Array, factors: Factors, gamma: float) -> bool:
 def _method_of_multipliers(B: Array, start: Factors, gamma: float) -> Factors:
     best = start
     U, V = start
-    multiplier = np.zeros(B.shape)
+    multiplier = np.zeros_like(B)
     for lam in _LAMBDAS / (1 + gamma) ** 2:
         U, V = _denoised(B + lam * multiplier, lam, gamma, (U, V))
-        remainder = B - U @ V.T
+        remainder = B - mixed.product((U, V))
         multiplier += remainder / lam
-        corrected_U = U + np.linalg.lstsq(V, remainder.T, rcond=_RANK_CUTOFF)[0].T
+        corrected_U = U + np.linalg.lstsq(V.conj(), remainder.T, rcond=_RANK_CUTOFF)[0].T
         candidates = [mixed.completed(B, (left, V), gamma) for left in (U, corrected_U)]
         best = mixed.cheapest([best, *candidates], gamma)
     return best
@@ -58,9 +57,7 @@ def _method_of_multipliers(B: Array, start: Factors, gamma: float) -> Factors:
 
 def _denoised(target: Array, lam: float, gamma: float, start: Factors) -> Factors:
     """Roughly argmin ½ ‖UVᵀ − target‖² + λ Σₖ θ(uₖ, vₖ)."""
-    entries = target.ravel()
-    distance = Quadratic(ridge=0.5, linear=-entries, constant=entries @ entries / 2)
-    problem = FactoredProblem(DenseLoss(distance, target.shape), lam, gamma)
+    problem = FactoredProblem(denoising_loss(target), lam, gamma)
     options = Options(tol=_INNER_TOLERANCE, max_iter=_INNER_ITERATIONS)
     factors = rank_growth.minimize(problem, options, start).factors
     assert factors is not None

@@ -3,8 +3,8 @@
     (U, V) ← prox of the penalty at (U + α ZV, V + α ZᵀU),    Z = −∇loss(UVᵀ)
 
 Its limit is first-order critical: ⟨Z, uₖvₖᵀ⟩ = λ θ(uₖ, vₖ) for each atom. A round takes a few
-steps on all the entries, which lets the support change, and then many more. For phase retrieval,
-those are taken on the support alone, since a step costs in proportion to the columns of X.
+steps on all the entries, which lets the support change, and then many more. For bilinear
+measurements, those are taken on the support alone, since a step costs in proportion to its size.
 """
 
 from dataclasses import replace
@@ -13,7 +13,6 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array, norm
 from cvxsimplex.core.options import Options
-from cvxsimplex.solvers.factored.losses import PhaseLoss
 from cvxsimplex.solvers.factored.problem import FactoredProblem
 from cvxsimplex.solvers.first_order import projected_gradient
 
@@ -41,18 +40,19 @@ def descend(
 
 
 def _steps_on_support(problem: FactoredProblem, atoms: Array, options: Options) -> Array:
-    """This may overwrite `atoms`. Only a `PhaseLoss` can be restricted; others use all entries."""
-    if isinstance(problem.loss, PhaseLoss):
-        U, V = problem.factors(atoms)
-        support = np.logical_or(U.any(axis=1), V.any(axis=1))
-        if support.any():
-            restricted = replace(problem, loss=problem.loss.restrict(support))
-            columns = support if problem.is_psd else np.tile(support, 2)
-            moved, _ = _proximal_steps(restricted, atoms[:, columns], options, _STEPS_ON_SUPPORT)
-            atoms[:, columns] = moved
-            return atoms
-    moved, _ = _proximal_steps(problem, atoms, options, _STEPS_ON_SUPPORT)
-    return moved
+    """This may overwrite `atoms`. A loss that cannot be restricted uses all entries."""
+    rows, columns = (np.count_nonzero(factor, axis=1) > 0 for factor in problem.factors(atoms))
+    if problem.loss.is_hermitian:
+        rows = columns = rows | columns
+    if not (problem.loss.can_be_restricted and rows.any() and columns.any()):
+        moved, _ = _proximal_steps(problem, atoms, options, _STEPS_ON_SUPPORT)
+        return moved
+    restricted = replace(problem, loss=problem.loss.restrict(rows, columns))
+    support = rows if problem.is_psd else np.append(rows, columns)
+    atoms[:, support], _ = _proximal_steps(
+        restricted, atoms[:, support], options, _STEPS_ON_SUPPORT
+    )
+    return atoms
 
 
 def _proximal_steps(
@@ -81,7 +81,7 @@ def _pruned(problem: FactoredProblem, atoms: Array) -> Array:
     V = V[:, is_kept]
     norms = norms[is_kept]
     if norms.size > 1:
-        cosines = (U.T @ U) * (V.T @ V) / np.outer(norms, norms)
+        cosines = ((U.conj().T @ U) * (V.T @ V.conj())).real / np.outer(norms, norms)
         first_parallel = (cosines > _PARALLEL).argmax(axis=0)
         merged_norms = np.bincount(first_parallel, norms, norms.size)
         scales = np.sqrt(merged_norms / norms)

@@ -1,97 +1,80 @@
-"""Smooth losses of B = UVᵀ, with their negative gradients Z = −∇loss(B)."""
+"""Smooth convex losses of B = UVᴴ, with their negative gradients Z = −∇loss(B)."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol, Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Indices, Mask, hermitian_part
+from cvxsimplex.core.arrays import Array, Mask, inner
+from cvxsimplex.core.losses import Loss
+from cvxsimplex.core.operators import coordinates
 from cvxsimplex.core.quadratic import Quadratic
-
-_SPARSE_SHARE = 1 / 8  # of a factor's rows; with fewer in use, a product skips the others
+from cvxsimplex.solvers.factored.gradients import GradientSum, NegativeGradient, adjoint
+from cvxsimplex.solvers.factored.measurements import Bilinear, Measurement, Sandwich
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedGram:
-    """Xᵀ diag(weights) X, never formed. Its diagonal, a row or a product each take a pass on X."""
+class FactoredLoss:
+    """A `function` of the real coordinates of some measurements of B, one after another.
 
-    X: Array
-    weights: Array
+    Attributes:
+        dtype: B's.
+        is_hermitian: Whether B is the Hermitian part of UVᴴ.
+    """
 
-    @property
-    def T(self) -> Self:
-        return self
-
-    def __matmul__(self, V: Array) -> Array:
-        return self.X.T @ (self.weights[:, None] * _sparse_product(self.X, V))
-
-    def __getitem__(self, rows: Indices) -> Array:
-        return (self.X[:, rows].T * self.weights) @ self.X
-
-    def diagonal(self) -> Array:
-        return np.einsum("i,ij,ij->j", self.weights, self.X, self.X)
-
-
-NegativeGradient: TypeAlias = Array | WeightedGram
-
-
-class FactoredLoss(Protocol):
-    """A convex quadratic function of a matrix of this `shape`."""
+    function: Loss
+    measurements: tuple[Measurement, ...]
+    shape: tuple[int, int]
+    dtype: type = float
+    is_hermitian: bool = False
 
     @property
-    def shape(self) -> tuple[int, int]: ...
+    def can_be_restricted(self) -> bool:
+        return all(isinstance(measurement, Bilinear) for measurement in self.measurements)
 
     def at(self, U: Array, V: Array) -> tuple[float, NegativeGradient]:
-        """The value and Z, at B = UVᵀ."""
-        ...
+        """The value and Z."""
+        measured = [self._measured(measurement, U, V) for measurement in self.measurements]
+        value, gradient = self.function.value_and_gradient(np.concatenate(measured))
+        parts: list[NegativeGradient] = []
+        for measurement, own in zip(self.measurements, measured):
+            slopes = -gradient[: own.size].view(float if measurement.is_real else complex)
+            gradient = gradient[own.size :]
+            if self.is_hermitian and not measurement.is_hermitian:
+                half = measurement.adjoint(slopes / 2, self.dtype is float)
+                parts += [half, adjoint(half)]
+            else:
+                parts.append(measurement.adjoint(slopes, self.dtype is float))
+        return value, parts[0] if len(parts) == 1 else GradientSum(tuple(parts))
 
-
-@dataclass(frozen=True, eq=False)
-class DenseLoss:
-    """A quadratic in B's entries in row order; of its symmetric part if `is_symmetric`."""
-
-    quadratic: Quadratic
-    shape: tuple[int, int]
-    is_symmetric: bool = False
-
-    def at(self, U: Array, V: Array) -> tuple[float, Array]:
-        B = U @ V.T
-        if self.is_symmetric:
-            B = hermitian_part(B)
-        value, gradient = self.quadratic.value_and_gradient(B.ravel())
-        Z = -gradient.reshape(self.shape)
-        if self.is_symmetric:
-            Z = hermitian_part(Z)
-        return value, Z
-
-
-@dataclass(frozen=True, eq=False)
-class PhaseLoss:
-    """weight · Σ rᵢ² + constant, for rᵢ = yᵢ − xᵢᵀBxᵢ. Its Z is 2 · weight · Σ rᵢ xᵢxᵢᵀ."""
-
-    X: Array
-    y: Array
-    weight: float
-    constant: float = 0.0
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.X.shape[1], self.X.shape[1]
-
-    def at(self, U: Array, V: Array) -> tuple[float, WeightedGram]:
-        fitted = np.einsum("ik,ik->i", _sparse_product(self.X, U), _sparse_product(self.X, V))
-        residual = self.y - fitted
-        value = self.weight * float(residual @ residual) + self.constant
-        return value, WeightedGram(self.X, 2 * self.weight * residual)
-
-    def restrict(self, support: Mask) -> Self:
+    def restrict(self, rows: Mask, columns: Mask) -> Self:
         """The loss of these rows and columns of B, when all the others are zero."""
-        return replace(self, X=self.X[:, support])
+        bilinear = (own for own in self.measurements if isinstance(own, Bilinear))
+        return replace(
+            self,
+            measurements=tuple(own.restrict(rows, columns) for own in bilinear),
+            shape=(int(rows.sum()), int(columns.sum())),
+        )
+
+    def _measured(self, measurement: Measurement, U: Array, V: Array) -> Array:
+        values = measurement.of(U, V)
+        if self.is_hermitian and not measurement.is_hermitian and U is not V:
+            values = (values + measurement.of(V, U)) / 2
+        return coordinates(values)
 
 
-def _sparse_product(X: Array, V: Array) -> Array:
-    """X @ V, for a V whose rows may be mostly zero."""
-    used = np.flatnonzero(V.any(axis=1))
-    if used.size < _SPARSE_SHARE * len(V):
-        return X[:, used] @ V[used]
-    return X @ V
+def squared_distance(target: Array, weight: float) -> Quadratic:
+    """weight · ‖z − target‖², in real coordinates."""
+    entries = coordinates(target)
+    return Quadratic((), weight, -2 * weight * entries, weight * inner(entries, entries))
+
+
+def denoising_loss(target: Array) -> FactoredLoss:
+    """½ ‖B − target‖²."""
+    n_rows, n_columns = target.shape
+    shape = n_rows, n_columns
+    is_real = np.isrealobj(target)
+    entries = Sandwich(None, None, shape, is_real)
+    return FactoredLoss(
+        squared_distance(target, 0.5), (entries,), shape, float if is_real else complex
+    )

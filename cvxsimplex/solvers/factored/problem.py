@@ -15,6 +15,7 @@ import numpy as np
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.mixed_norm import gauge
 from cvxsimplex.core.solution import Factors
+from cvxsimplex.solvers.factored.gradients import adjoint
 from cvxsimplex.solvers.factored.losses import FactoredLoss
 from cvxsimplex.solvers.factored.prox import GaugePenalty
 
@@ -40,7 +41,8 @@ class FactoredProblem:
 
     def factors(self, atoms: Array) -> Factors:
         n_rows, n_columns = self.loss.shape
-        return atoms[:, :n_rows].T, atoms[:, -n_columns:].T
+        U = atoms[:, :n_rows].T
+        return U, U if self.is_psd else atoms[:, -n_columns:].T
 
     def atoms(self, factors: Factors) -> Array:
         """The point for these factors, without zero atoms, and balanced so that g(u) = g(v)."""
@@ -51,7 +53,7 @@ class FactoredProblem:
         balance = np.sqrt(v_gauges[is_nonzero] / u_gauges[is_nonzero])
         U = U[:, is_nonzero] * balance
         V = V[:, is_nonzero] / balance
-        return np.ascontiguousarray(U.T) if self.is_psd else np.hstack([U.T, V.T])
+        return np.ascontiguousarray(U.T if self.is_psd else np.hstack([U.T, V.T]), self.loss.dtype)
 
     def objective(self, atoms: Array) -> float:
         loss, _ = self.loss.at(*self.factors(atoms))
@@ -64,5 +66,5 @@ class FactoredProblem:
         if self.is_psd:
             gradient = -2 * (Z @ U).T
         else:
-            gradient = -np.hstack([(Z @ V).T, (Z.T @ U).T])
+            gradient = -np.hstack([(Z @ V).T, (adjoint(Z) @ U).T])
         return loss + self.penalty.value(atoms), gradient

@@ -94,6 +94,9 @@ class GaugePenalty:
         return self._weight * total / 2
 
     def __call__(self, rows: Array, step_size: float) -> Array:
+        if np.iscomplexobj(rows):  # the gauge sees only magnitudes, so the phases stay
+            magnitudes = np.abs(rows)
+            return rows * (self(magnitudes, step_size) / np.where(magnitudes > 0, magnitudes, 1.0))
         parts = [rows[:, block].copy() for block in self._blocks]
         for part, block in zip(parts, self._blocks):
             _prox_rows(part, self._gammas[block], step_size * self._weight)
@@ -105,4 +108,5 @@ class GaugePenalty:
 
 def row_gauges(rows: Array, gammas: Array) -> Array:
     """g of each row."""
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows)) + np.abs(rows) @ gammas
+    magnitudes = np.abs(rows)
+    return np.sqrt(np.einsum("ij,ij->i", magnitudes, magnitudes)) + magnitudes @ gammas

@@ -4,8 +4,8 @@ With Z = −∇loss(UVᵀ), repeat:
 
 1. Descend on U and V towards a point where ⟨Z, uₖvₖᵀ⟩ = λ θ(uₖ, vₖ) for every k.
 2. Look for an atom with ⟨Z, uvᵀ⟩ > λ θ(u, v), and stop if none is found.
-3. Add t · uvᵀ, which raises the rank by one. With c the loss's curvature along uvᵀ, the best size
-   is t = (⟨Z, uvᵀ⟩ − λ θ(u, v)) / c.
+3. Add t · uvᵀ, which raises the rank by one. With c the loss's curvature along uvᵀ, the size is
+   t = (⟨Z, uvᵀ⟩ − λ θ(u, v)) / c, halved until the objective falls.
 
 Step 2 is a heuristic, so the value is an upper bound on the minimum even where the status is
 optimal. Step 1 is kept short for as long as step 2 keeps finding atoms.
@@ -13,17 +13,22 @@ optimal. Step 1 is kept short for as long as step 2 keeps finding atoms.
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.arrays import Array, inner
+from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.mixed_norm import Atom, cost, joined, no_factors
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.solution import Factors, Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.factored.descent import descend
-from cvxsimplex.solvers.factored.losses import NegativeGradient
+from cvxsimplex.solvers.factored.gradients import NegativeGradient
 from cvxsimplex.solvers.factored.problem import FactoredProblem
 from cvxsimplex.solvers.factored.second_order import violating_atom
 
 _FINAL_ROUNDS = 20  # of descent, once no atom is found; there is one round otherwise
+
+_MAX_HALVINGS = 60
+_LEAST_SHARE = 1e-6  # of the trial size, where an exponential overstates the curvature
+_UNBOUNDED = 1e100
 
 # Near a solution of high rank, ever smaller atoms keep coming, and gain little.
 _STALL_WINDOW = 5  # iterations
@@ -31,16 +36,25 @@ _STALL_GAIN = 1e-4  # of the penalty, over that window
 
 
 def minimize(problem: FactoredProblem, options: Options, start: Factors | None = None) -> Solution:
-    """Start from B = 0 by default. The solution's point is empty; its `factors` are the answer."""
+    """Start from B = 0 by default. The solution's point is empty; its `factors` are the answer.
+
+    Raises:
+        Declined: If the objective seems to fall without end.
+    """
     atoms = problem.atoms(start or no_factors(problem.loss.shape))
     history: list[float] = []
     status = Status.USER_LIMIT
     is_final = False
     for _ in range(options.max_iter):
-        atoms, is_critical = descend(problem, atoms, options, _FINAL_ROUNDS if is_final else 1)
+        with np.errstate(
+            over="ignore", invalid="ignore"
+        ):  # a trial step may overflow an exponential
+            atoms, is_critical = descend(problem, atoms, options, _FINAL_ROUNDS if is_final else 1)
         loss, Z = problem.loss.at(*problem.factors(atoms))
         penalty = problem.penalty.value(atoms)
         history.append(loss + penalty)
+        if not history[-1] > -_UNBOUNDED:
+            raise Declined("the problem may be unbounded")
         if options.expired:
             break
         has_stalled = _has_stalled(history, penalty)
@@ -67,16 +81,25 @@ def _has_stalled(history: list[float], penalty: float) -> bool:
 def _with_atom(
     problem: FactoredProblem, atoms: Array, new_atom: Atom, loss: float, Z: NegativeGradient
 ) -> Array:
-    """Step 3. The loss is quadratic, so Z at one trial size gives the curvature exactly."""
+    """Step 3. Z at a trial size gives the curvature, and does so exactly for a quadratic."""
     factors = problem.factors(atoms)
     u, v = new_atom.factors
-    rate_of_fall = (u.T @ (Z @ v)).item()
-    trial_size = abs(loss) / rate_of_fall or 1.0
-    _, trial_Z = problem.loss.at(*joined([factors, (trial_size * u, v)]))
-    curvature = (rate_of_fall - (u.T @ (trial_Z @ v)).item()) / trial_size
-    if curvature > 0:
-        size = (rate_of_fall - problem.lam * cost((u, v), problem.gamma)) / curvature
-    else:
-        size = trial_size
+    price = problem.lam * cost((u, v), problem.gamma)
+    rate_of_fall = inner(u, Z @ v)
+    size = abs(loss) / rate_of_fall or 1.0
+    has_curvature = False
+    for _ in range(_MAX_HALVINGS):
+        with np.errstate(over="ignore", invalid="ignore"):
+            trial_loss, trial_Z = problem.loss.at(*joined([factors, (size * u, v)]))
+        has_fallen = trial_loss + size * price < loss
+        if has_fallen and has_curvature:
+            break
+        if has_curvature or not np.isfinite(trial_loss):
+            size /= 2
+            continue
+        has_curvature = True
+        curvature = (rate_of_fall - inner(u, trial_Z @ v)) / size
+        if curvature > 0:
+            size = max((rate_of_fall - price) / curvature, _LEAST_SHARE * size)
     root = np.sqrt(size)
     return problem.atoms(joined([factors, (root * u, root * v)]))

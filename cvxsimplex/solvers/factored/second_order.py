@@ -26,7 +26,7 @@ from cvxsimplex.core.mixed_norm import (
     dual_gauge,
     unit_columns,
 )
-from cvxsimplex.solvers.factored.losses import NegativeGradient
+from cvxsimplex.solvers.factored.gradients import NegativeGradient, adjoint
 from cvxsimplex.solvers.factored.problem import FactoredProblem
 
 _MAX_ROWS_CHECKED = 2000  # of a square Z; the likeliest ones if there are more
@@ -48,12 +48,12 @@ def violating_atom(
     dual_gauges = np.concatenate([dual_gauge(Z[block].T, gamma) for block in blocks])
     best_rows = rows[np.argsort(-dual_gauges)[:_ROW_STARTS]]
     if problem.is_psd:
-        places = np.union1d(best_rows, np.argsort(-Z.diagonal())[:_DIAGONAL_STARTS])
+        places = np.union1d(best_rows, np.argsort(-Z.diagonal().real)[:_DIAGONAL_STARTS])
         shift = dual_gauges.max() * (1 + gamma)
         best = _best_symmetric_atom(Z, unit_columns(n_rows, places), gamma, shift)
     else:
-        sum_of_rows = Z.T @ np.ones((n_rows, 1))
-        best = alternating_maximum(Z, np.hstack([Z[best_rows].T, sum_of_rows]), gamma)
+        starts = np.hstack([unit_columns(n_rows, best_rows), np.ones((n_rows, 1))])
+        best = alternating_maximum(Z, adjoint(Z), adjoint(Z) @ starts, gamma)
     return best if best.ratio > problem.lam * (1 + _CLEAR_VIOLATION * tol) else None
 
 
@@ -74,7 +74,7 @@ def _best_symmetric_atom(Z: NegativeGradient, starts: Array, gamma: float, shift
     best_ratio = -math.inf
     for _ in range(_POWER_STEPS):
         images = Z @ U
-        ratios = np.einsum("ik,ik->k", U, images)
+        ratios = np.einsum("ik,ik->k", U.conj(), images).real
         ratio = float(ratios.max())
         if ratio > best_ratio:
             best_u = U[:, ratios.argmax()]

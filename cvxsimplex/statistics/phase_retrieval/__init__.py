@@ -1,1 +1,1 @@
-"""A sparse real β from intensities y ≈ (Xβ)², up to its sign."""
+"""A sparse β from intensities y ≈ |Xβ|², up to its sign or phase."""

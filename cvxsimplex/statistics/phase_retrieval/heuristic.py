@@ -1,62 +1,88 @@
 """Sparse phase retrieval with neither the sparsity nor the noise level known.
 
-The columns of X are scaled to a mean square of one, and y to a mean of one. An attempt then
+The columns of X have a mean square of one, and y is scaled to a mean of one. An attempt then
 
-1. starts from a few one-sparse atoms, at columns j where Σᵢ a(yᵢ) xᵢⱼ² is large, for the
-   amplitudes a(y);
-2. fits the amplitudes with B = Σₖ uₖuₖᵀ of that rank;
+1. takes a few atoms uₖ from `starts`;
+2. fits the amplitudes with B = Σₖ uₖuₖᴴ of that rank, leaving out those that are far too bright;
 3. cuts B to its leading eigenvector, and fits them again at rank one;
-4. selects the support by the extended BIC, and refits the intensities.
-
-The first attempt takes the best columns, and each later one draws from a longer list of them.
+4. selects the support and the outliers by the extended BIC, and refits the intensities.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Indices
-from cvxsimplex.core.mixed_norm import unit_columns
-from cvxsimplex.solvers.factored.amplitudes import amplitudes, fit_amplitudes
-from cvxsimplex.solvers.factored.losses import WeightedGram
+from cvxsimplex.core.arrays import Array, norm
+from cvxsimplex.core.options import Options
+from cvxsimplex.core.sensing import FormedSensing, Sensing
+from cvxsimplex.runtime.parallel import progress
+from cvxsimplex.solvers.factored.amplitudes import fit_amplitudes
+from cvxsimplex.statistics.phase_retrieval.outliers import too_bright
 from cvxsimplex.statistics.phase_retrieval.selection import Recovery, select_and_refit
+from cvxsimplex.statistics.phase_retrieval.starts import has_flat_marginals, starts
 
-_STARTING_RANK = 8
-_SAME_BIC = 1e-3  # for each measurement: two attempts that differ by less agree
+_SIMILAR_BIC = 0.2  # for each measurement, which is about a fifth of the squared error
+_SAME_SIGNAL = 0.95  # the cosine from which two attempts agree
 _GOOD_FIT = 0.02  # the unexplained share under which an attempt needs no confirmation
 _FAIR_FIT = 0.2  # and under which one more attempt must agree with it
 _CONFIRMATIONS_OF_POOR_FIT = 3
 
 
-def recover(X: Array, y: Array, max_attempts: int, seed: int) -> Recovery:
-    """The attempt of least BIC. The attempts stop when one fits well, or enough of them agree."""
-    n, d = X.shape
-    mean_intensity = np.maximum(y, 0.0).mean()
+@dataclass(frozen=True, eq=False)
+class Attempts:
+    """What the attempts found, the best first."""
+
+    recoveries: list[Recovery]
+
+    @property
+    def best(self) -> Recovery:
+        return self.recoveries[0]
+
+    @property
+    def n_confirmations(self) -> int:
+        return sum(_agree(self.best, other) for other in self.recoveries[1:])
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether the best fit is inexact, and no other attempt came to it."""
+        is_inexact = self.best.unexplained >= _GOOD_FIT
+        return is_inexact and len(self.recoveries) > 1 and self.n_confirmations == 0
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether another signal fits about as well as the best."""
+        ceiling = self.best.bic + _SIMILAR_BIC * self.best.is_outlier.size
+        rivals = (other for other in self.recoveries if other.bic < ceiling)
+        return not all(_agree(self.best, other) for other in rivals)
+
+
+def recover(X: Sensing, y: Array, options: Options) -> Attempts:
+    """Make up to `options.starts` attempts, until one fits well or enough of them agree."""
+    is_bright = too_bright(y)
+    mean_intensity = np.maximum(y[~is_bright], 0.0).mean()
     if mean_intensity == 0:
-        return Recovery(np.zeros(d), bic=0.0, unexplained=float(y.any()))
-    column_scales = np.sqrt(np.einsum("ij,ij->j", X, X) / n)
-    column_scales[column_scales == 0] = 1.0
-    scaled_X = np.divide(X, column_scales, out=np.empty((n, d), order="F"))
-    best = _best_attempt(scaled_X, y / mean_intensity, max_attempts, np.random.default_rng(seed))
-    return replace(best, signal=best.signal * np.sqrt(mean_intensity) / column_scales)
+        zero = np.zeros(X.shape[1], complex if X.is_complex else float)
+        return Attempts([Recovery(zero, 0.0, float(y.any()), is_bright)])
+    found = _attempts(X, y / mean_intensity, is_bright, options).recoveries
+    return Attempts([replace(own, signal=own.signal * np.sqrt(mean_intensity)) for own in found])
 
 
-def _best_attempt(X: Array, y: Array, max_attempts: int, rng: np.random.Generator) -> Recovery:
-    n, d = X.shape
-    ranking = np.argsort(-WeightedGram(X, amplitudes(y)).diagonal())
-    best = _attempt(X, y, ranking[:_STARTING_RANK])
-    n_confirmations = 0
-    for attempt_number in range(2, max_attempts + 1):
-        if n_confirmations >= _confirmations_needed(best):
+def _attempts(X: Sensing, y: Array, is_bright: Array, options: Options) -> Attempts:
+    plausible = np.where(is_bright, np.nan, y)
+    # Masked transforms can give two sparse signals the same intensities.
+    least = options.starts if isinstance(X, FormedSensing) and has_flat_marginals(X, y) else 1
+    all_atoms = starts(X, plausible, np.random.default_rng(options.seed), options)
+    label = "attempts" if options.verbose else None
+    attempts = Attempts([])
+    for atoms in progress(islice(all_atoms, options.starts), label, options.starts):
+        signal = _rough_signal(X, plausible, atoms, options)
+        recoveries = [*attempts.recoveries, select_and_refit(X, y, signal, options)]
+        attempts = Attempts(sorted(recoveries, key=lambda recovery: recovery.bic))
+        is_confirmed = attempts.n_confirmations >= _confirmations_needed(attempts.best)
+        if (is_confirmed and len(recoveries) >= least) or options.expired:
             break
-        pool = ranking[: _STARTING_RANK * attempt_number]
-        recovery = _attempt(X, y, rng.choice(pool, min(_STARTING_RANK, d), replace=False))
-        if recovery.bic < best.bic - _SAME_BIC * n:
-            best = recovery
-            n_confirmations = 0
-        elif abs(recovery.bic - best.bic) < _SAME_BIC * n:
-            n_confirmations += 1
-    return best
+    return attempts
 
 
 def _confirmations_needed(recovery: Recovery) -> int:
@@ -67,10 +93,14 @@ def _confirmations_needed(recovery: Recovery) -> int:
     return _CONFIRMATIONS_OF_POOR_FIT
 
 
-def _attempt(X: Array, y: Array, columns: Indices) -> Recovery:
-    one_sparse_atoms = unit_columns(X.shape[1], columns).T / np.sqrt(columns.size)
-    atoms = fit_amplitudes(X, y, one_sparse_atoms)
-    _, eigenvectors = np.linalg.eigh(atoms @ atoms.T)
-    leading_atom = eigenvectors[:, -1:].T @ atoms
-    (signal,) = fit_amplitudes(X, y, leading_atom)
-    return select_and_refit(X, y, signal)
+def _agree(first: Recovery, second: Recovery) -> bool:
+    overlap = abs(np.vdot(first.signal, second.signal))
+    return bool(overlap >= _SAME_SIGNAL * norm(first.signal) * norm(second.signal))
+
+
+def _rough_signal(X: Sensing, y: Array, atoms: Array, options: Options) -> Array:
+    atoms = fit_amplitudes(X, y, atoms, options)
+    _, eigenvectors = np.linalg.eigh(atoms @ atoms.conj().T)
+    leading_atom = eigenvectors[:, -1:].conj().T @ atoms
+    (signal,) = fit_amplitudes(X, y, leading_atom, options)
+    return signal

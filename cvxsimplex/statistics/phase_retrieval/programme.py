@@ -1,23 +1,26 @@
 """The mixed-norm poster's estimator, for given λ and γ.
 
-Lifting β to B = ββᵀ makes the intensities linear, (xᵢ · β)² = xᵢᵀBxᵢ. Algorithm 1 is run on
+Lifting β to B = ββᴴ makes the intensities linear: |Xβ|² is the diagonal of XBXᴴ. Algorithm 1 is
+run on
 
-    minimise  Σᵢ (yᵢ − xᵢᵀUVᵀxᵢ)² / 2n + λ Σₖ θ(uₖ, vₖ).
+    minimise  Σᵢ (yᵢ − Re (XUVᴴXᴴ)ᵢᵢ)² / 2n + λ Σₖ θ(uₖ, vₖ).
 
-As in the poster, UVᵀ is not made to be symmetric. β is read from its symmetric part.
+As in the poster, UVᴴ is not made to be Hermitian. β is read from its Hermitian part.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Matrix, dense, hermitian_part
+from cvxsimplex.core.arrays import Array, Mask, hermitian_part
 from cvxsimplex.core.errors import LimitWarning, warn
 from cvxsimplex.core.options import Options
+from cvxsimplex.core.sensing import FormedSensing, intensities
 from cvxsimplex.core.solution import Factors
 from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.factored import rank_growth
-from cvxsimplex.solvers.factored.losses import PhaseLoss
+from cvxsimplex.solvers.factored.losses import FactoredLoss, squared_distance
+from cvxsimplex.solvers.factored.measurements import Bilinear
 from cvxsimplex.solvers.factored.problem import FactoredProblem
 from cvxsimplex.statistics.phase_retrieval.selection import select_and_refit
 
@@ -31,40 +34,41 @@ class ProgrammeFit:
 
     signal: Array
     unexplained: float
+    is_outlier: Mask
     factors: Factors
     objective: float
 
 
-def fit_programme(X: Matrix, y: Array, lam: float, gamma: float, refit: bool) -> ProgrammeFit:
+def fit_programme(
+    X: Array, y: Array, lam: float, gamma: float, refit: bool, options: Options
+) -> ProgrammeFit:
     """With `refit`, β is then refitted on a support chosen by the extended BIC."""
-    dense_X = dense(X)
-    problem = FactoredProblem(PhaseLoss(dense_X, y, weight=0.5 / y.size), lam, gamma)
-    solution = rank_growth.minimize(problem, Options(tol=_TOLERANCE, max_iter=_MAX_ITERATIONS))
-    if solution.status != Status.OPTIMAL:
+    n, d = X.shape
+    dtype = complex if np.iscomplexobj(X) else float
+    loss = FactoredLoss(squared_distance(y, 0.5 / n), (Bilinear(X, X, True),), (d, d), dtype)
+    options = replace(options, tol=_TOLERANCE, max_iter=_MAX_ITERATIONS)
+    solution = rank_growth.minimize(FactoredProblem(loss, lam, gamma), options)
+    if solution.status != Status.OPTIMAL and not options.expired:
         warn("Algorithm 1 stopped before its checks passed.", LimitWarning)
     assert solution.factors is not None
     signal = _leading_signal(*solution.factors)
-    if refit:
-        signal = _refitted(dense_X, y, signal)
-    unexplained = np.mean((y - (X @ signal) ** 2) ** 2) / (np.var(y) or 1.0)
-    return ProgrammeFit(signal, float(unexplained), solution.factors, solution.value)
+    is_outlier = np.zeros(n, bool)
+    if refit and (mean := np.abs(y).mean()):
+        recovery = select_and_refit(FormedSensing(X), y / mean, signal / np.sqrt(mean), options)
+        signal = recovery.signal * np.sqrt(mean)
+        is_outlier = recovery.is_outlier
+    errors = (y - intensities(X @ signal))[~is_outlier]
+    unexplained = float(np.mean(errors**2) / (np.var(y[~is_outlier]) or 1.0))
+    return ProgrammeFit(signal, unexplained, is_outlier, solution.factors, solution.value)
 
 
 def _leading_signal(U: Array, V: Array) -> Array:
-    """The β for which ββᵀ is nearest to UVᵀ, computed within the span of the factors."""
-    signal = np.zeros(len(U))
+    """The β for which ββᴴ is nearest to UVᴴ, computed within the span of the factors."""
+    signal = np.zeros(len(U), U.dtype)
     support = np.flatnonzero(U.any(axis=1) | V.any(axis=1))
     if support.size:
         basis, _ = np.linalg.qr(np.hstack([U[support], V[support]]))
-        in_basis = (basis.T @ U[support]) @ (V[support].T @ basis)
+        in_basis = (basis.conj().T @ U[support]) @ (V[support].conj().T @ basis)
         eigenvalues, eigenvectors = np.linalg.eigh(hermitian_part(in_basis))
         signal[support] = basis @ eigenvectors[:, -1] * np.sqrt(max(eigenvalues[-1], 0.0))
     return signal
-
-
-def _refitted(X: Array, y: Array, signal: Array) -> Array:
-    mean_intensity = np.abs(y).mean()
-    if mean_intensity == 0:
-        return signal
-    scale = mean_intensity**0.5
-    return select_and_refit(X, y / mean_intensity, signal / scale).signal * scale
