@@ -1,4 +1,4 @@
-"""Our implementations of other methods for sparse phase retrieval and PCA. All are told s."""
+"""Our implementations of other methods. Those for sparse phase retrieval and PCA are told s."""
 
 import numpy as np
 
@@ -93,3 +93,18 @@ def truncated_power(S, s, starts=30):
             u /= np.linalg.norm(u)
         found.append(u)
     return max(found, key=lambda u: u @ S @ u)
+
+
+def r_rho_r(probabilities, weighted_sum, frequencies, dim, gap):
+    """The RρR iteration for a complete measurement, until λ_max(R) − 1 is under `gap`.
+
+    That bounds what the mean log-likelihood can still gain. It is tested at every tenth step.
+    """
+    state = np.eye(dim, dtype=complex) / dim
+    for step in range(10**6):
+        R = weighted_sum(frequencies / np.maximum(probabilities(state), 1e-300))
+        if step % 10 == 0 and np.linalg.eigvalsh(R)[-1] - 1 <= gap:
+            break
+        state = R @ state @ R
+        state /= state.trace().real
+    return state

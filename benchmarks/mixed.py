@@ -27,14 +27,14 @@ def ours(X, y, s=None):
 
 
 def is_recovered(found, signal):
-    return min(np.linalg.norm(found - signal), np.linalg.norm(found + signal)) < 0.1
+    return np.linalg.norm(found * np.sign(np.vdot(found, signal)) - signal) < 0.1 and found.any()
 
 
-def half_point(rng, method, s, flat, n):
+def half_point(draw, method, s, n):
     """The samples for 50% success, by a staircase of 30 trials that steps 8% up or down."""
     visited = []
     for trial in range(30):
-        X, y, signal = intensities(rng, round(n), s, flat)
+        X, y, signal = draw(round(n))
         visited.append(n)
         n *= (1.2 if trial < 6 else 1.08) ** (-1 if is_recovered(method(X, y, s), signal) else 1)
     return round(np.exp(np.mean(np.log(visited[8:]))), -1)
@@ -48,7 +48,7 @@ def phase_samples(rng):
         trials = (intensities(rng, n, s, flat) for _ in range(50))
         rate = np.mean([is_recovered(ours(X, y), signal) for X, y, signal in trials])
         halves = [
-            half_point(rng, own, s, flat, n * guess)
+            half_point(partial(intensities, rng, s=s, flat=flat), own, s, n * guess)
             for own, guess in zip(methods.values(), [0.5, 0.8, 1.7, 1.6, 1.6])
         ]
         yield (

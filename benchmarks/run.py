@@ -28,6 +28,8 @@ SUITES = [
     "densities",
     "defaults",
     "tomography",
+    "laboratory",
+    "imaging",
 ]
 
 

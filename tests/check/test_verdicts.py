@@ -258,21 +258,25 @@ def test_a_limit_on_rank_is_proved_by_being_met():
 
 
 @pytest.mark.promise(
-    "| `mixed_norm` | The decomposition", "it is the optimum with the norm replaced"
+    "| `mixed_norm` | The decomposition",
+    "it is the optimum with the norm replaced",
+    "On factors a cheaper bound",
 )
 def test_the_bound_of_a_mixed_norm_is_its_relaxation():
-    def denoised(target):
+    def denoised(target, gap=None):
         B = cp.Variable(target.shape)
-        return B, cs.solve(minimise(cp.sum_squares(B - target) + 0.3 * cs.mixed_norm(B, 0.5)))
+        objective = cp.sum_squares(B - target) + 0.3 * cs.mixed_norm(B, 0.5)
+        return B, cs.solve(minimise(objective), gap=gap)
 
     target = np.random.default_rng(0).standard_normal((3, 4))
-    B, result = denoised(target)
+    B, result = denoised(target, gap=1e-6)
     sides = cp.sum(cp.norm(B, axis=0)) + cp.sum(cp.norm(B, axis=1))
     relaxed = cp.normNuc(B) + 0.5 * sides + 0.25 * cp.sum(cp.abs(B))
     expected = clarabel(cp.sum_squares(B - target) + 0.3 * relaxed, [])
     assert result.bound == pytest.approx(expected, rel=1e-5)
     assert denoised(np.diag([3.0, 2.0]))[1].certified
-    assert denoised(np.outer(np.eye(33)[0], np.eye(32)[0]))[1].bound is None
+    assert 0.9 * expected < denoised(target)[1].bound < expected
+    assert denoised(np.outer(np.eye(330)[0], np.eye(320)[0]))[1].certified
 
 
 @pytest.mark.promise("| `infeasible` |", "the duals hold the certificate")

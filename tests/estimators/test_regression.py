@@ -42,9 +42,10 @@ METHODS = [
         SparsePhaseRetrieval(starts=2),
         MixtureDensity(n_centers=8, n_scales=2),
     ],
-    expected_failed_checks=lambda own: (
-        {"check_fit1d": "samples may be a vector"} if isinstance(own, MixtureDensity) else {}
-    ),
+    expected_failed_checks=lambda own: {
+        MixtureDensity: {"check_fit1d": "samples may be a vector"},
+        SparsePhaseRetrieval: {"check_complex_data": "X may be complex"},
+    }.get(type(own), {}),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -208,6 +209,7 @@ def test_frames_are_matched_by_label():
     np.testing.assert_allclose(fit.predict(frame[list("edcba")]), X @ fit.coef_)
 
 
+@pytest.mark.filterwarnings("ignore::cvxsimplex.ModelWarning")  # one column is no mixture
 def test_pipelines_grid_search_and_stacking():
     X, y, truth = regression(7, 80, 10)
     pipeline = make_pipeline(FunctionTransformer(), SimplexRegression())

@@ -256,8 +256,10 @@ class GradientSolver(ProblemSolver):
             self.options, verbose=self.options.verbose and not self.problem.constraints
         )
         descent = RootDescent(function, at_root, domain, tolerance, options, self._project.max_size)
-        rounding = _PROJECTION_ROUNDING * self.objective_range
-        self._x, has_converged = descent.run(self._x, max_steps, rounding)
+        size = self.objective_range
+        if isinstance(loss, Composite):  # a deviance is what is left of far larger terms
+            size += loss.magnitude(domain.centre())
+        self._x, has_converged = descent.run(self._x, max_steps, _PROJECTION_ROUNDING * size)
         self._gap = descent.gap
         return has_converged
 

@@ -115,7 +115,7 @@ def test_routes_agree_and_factors_explain_the_value(kind, loss):
     }[loss]
     problem, values = cp.Problem(cp.Minimize(fit + 0.1 * cs.mixed_norm(B, 0.7))), []
     for solver in (None, "CLARABEL"):
-        result = cs.solve(problem, solver=solver)
+        result = cs.solve(problem, solver=solver, gap=1e-7)
         U, V = result.factors
         assert result.route.startswith("conic" if solver else "native")
         np.testing.assert_allclose(U @ V.T, B.value, atol=1e-10)
