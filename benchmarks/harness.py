@@ -28,6 +28,15 @@ class Row:
         return self.theirs / self.ours
 
 
+@dataclass
+class Growth:
+    """The seconds that one call takes at two sizes."""
+
+    work: str
+    sizes: list[str]
+    seconds: list[float]
+
+
 def benchmark(function):
     """Register a generator of `Row`s, or of lines of text, that takes a random generator."""
     BENCHMARKS[f"{function.__module__}.{function.__name__}"] = function

@@ -30,6 +30,8 @@ SUITES = [
     "tomography",
     "laboratory",
     "imaging",
+    "interfaces",
+    "first_calls",
 ]
 
 

@@ -100,7 +100,12 @@ def _lstsq_module() -> ModuleType:
 
 
 def mixture_weights(
-    likelihoods: Data, sample_weight: Data | None = None, *, log: bool = False, tol: float = 1e-7
+    likelihoods: Data,
+    sample_weight: Data | None = None,
+    *,
+    log: bool = False,
+    tol: float = 1e-7,
+    verbose: bool = False,
 ) -> Array:
     """Return argmax Σᵢ sᵢ log(Σⱼ Lᵢⱼ wⱼ) over w ≥ 0 with Σw = 1, with exact zeros.
 
@@ -111,6 +116,7 @@ def mixture_weights(
         likelihoods: L, of shape (n, p), dense or sparse. The scale of a row does not matter.
         sample_weight: The nonnegative row weights s; equal by default.
         log: Whether `likelihoods` holds logarithms, in which −∞ stands for zero.
+        verbose: Whether to print the gap each second.
     """
     from cvxsimplex.solvers.convex.mixture import likeliest_weights  # Numba takes a while
 
@@ -121,7 +127,7 @@ def mixture_weights(
     row_weights = as_row_weights(likelihoods, given_weights, L.shape[0])
     if log:
         L = from_logs(dense(L))
-    return likeliest_weights(L, row_weights, as_number("tol", tol))
+    return likeliest_weights(L, row_weights, as_number("tol", tol), verbose=verbose)
 
 
 def mixed_norm_bounds(B: Data, gamma: float) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from cvxsimplex.api.types import Build, RowSplits, Scoring, Splitter
 from cvxsimplex.core.errors import InputError
 from cvxsimplex.inputs.labels import column_labels, columns_like, rows_like
 from cvxsimplex.inputs.numbers import as_number
+from cvxsimplex.inputs.options import read_options
 from cvxsimplex.inputs.types import Data
 from cvxsimplex.results.path import Path
 from cvxsimplex.results.result import Selection
@@ -21,6 +22,7 @@ def select(
     holdout: tuple[Data, Data] | None = None,
     scoring: Scoring | None = None,
     refit: bool = True,
+    verbose: bool = False,
 ) -> Selection:
     """Choose from a path for the regression y ≈ Xβ, by RIC or on hold-out data.
 
@@ -41,11 +43,12 @@ def select(
         scoring: With `holdout`, a function of y and its predictions to use in place of the loss,
             such as scikit-learn's ``mean_absolute_error``. Lower is better.
         refit: Whether to score on hold-out data, and return, the refit.
+        verbose: Whether to show the progress of the refits.
     """
     from cvxsimplex.api.selecting.data import as_sample  # importing Numba takes a while
     from cvxsimplex.api.selecting.selector import Selector
 
-    selector = Selector(path, as_sample(X, y))
+    selector = Selector(path, as_sample(X, y), verbose)
     if holdout is not None:
         held_X, held_y = holdout
         held_out = as_sample(columns_like(column_labels(X), "holdout", held_X), held_y)
@@ -98,11 +101,14 @@ def cross_validate(
     splits = splits_of(cv, sample.y, groups)
     problem, parameter = build(sample.X, sample.y)
     path = trace_path(problem, parameter, values, **options)
-    selector = Selector(path, sample)
+    verbose = bool(options.pop("verbose", False))  # the folds themselves are quiet
+    selector = Selector(path, sample, verbose)
     outline = Outline(selector.traced)
     _require_callable(scoring)
     scorer = FoldScorer(build, sample, path.values, outline, scoring, refit, options)
-    scores = held_out_scores(scorer.scores, splits, n_jobs, mean_over_folds)
+    scores = held_out_scores(
+        scorer.scores, splits, read_options(n_jobs=n_jobs, verbose=verbose), mean_over_folds
+    )
     return selector.choose(scores, refit)
 
 

@@ -150,6 +150,7 @@ class Backend:
             data = dict(compiled.data)  # some interfaces write to it
             warm_start = self.name == "SCS"
             verbose = options.solver_verbose
+            options.report("conic solves")
             call = partial(
                 compiled.chain.solve_via_data, problem, data, warm_start, verbose, settings
             )

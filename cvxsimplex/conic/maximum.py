@@ -37,9 +37,9 @@ def read_maximum(program: Program) -> Maximum | None:
         return None
     rows = sp.csr_array(affine.weights.full(program.space.size))
     offsets = affine.offset
+    n_signed = (rows < 0).sum(axis=1) + abs(rows) @ (program.geometry.system.lower < 0)
+    mirrored = np.flatnonzero((n_signed > 0) | (offsets < 0))
     if isinstance(atoms[0], cp.norm_inf):  # an entry that may be negative is two pieces
-        n_signed = (rows < 0).sum(axis=1) + abs(rows) @ (program.geometry.system.lower < 0)
-        mirrored = np.flatnonzero((n_signed > 0) | (offsets < 0))
         rows = sp.vstack([rows, -rows[mirrored]])
         offsets = np.append(offsets, -offsets[mirrored])
     return Maximum(
@@ -47,6 +47,7 @@ def read_maximum(program: Program) -> Maximum | None:
         offsets,
         inverse_weight=split.inverses[0][0] if split.inverses else 0.0,
         weight=-split.concave[0].weights[0] if split.concave else 0.0,
+        are_nonnegative=mirrored.size == 0,
     )
 
 

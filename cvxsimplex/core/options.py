@@ -10,6 +10,7 @@ from cvxsimplex.core.errors import OutOfTime
 from cvxsimplex.core.status import Status
 
 GRACE = 0.5  # seconds past the deadline that a step may use, so that there is a point to return
+REPORT_INTERVAL = 1.0  # seconds
 
 
 @dataclass
@@ -17,6 +18,8 @@ class Clock:
     """A deadline that copies of the options share, so that one stop reaches them all."""
 
     deadline: float = math.inf  # wall-clock time, because workers in other processes share it
+    first_report: float | None = None
+    last_report: float = 0.0
 
     def stop(self) -> None:
         self.deadline = -math.inf
@@ -61,6 +64,18 @@ class Options:
     @property
     def expired(self) -> bool:
         return self.clock.deadline <= time.time()
+
+    def report(self, text: str, *values: object) -> None:
+        """Under `verbose`, print ``text % values`` if nothing was reported in the last second."""
+        if not self.verbose:
+            return
+        clock = self.clock
+        now = time.time()
+        if clock.first_report is None:
+            clock.first_report = clock.last_report = now
+        if now - clock.last_report >= REPORT_INTERVAL:
+            clock.last_report = now
+            print(f"{now - clock.first_report:.0f} s: {text % values}", flush=True)
 
     def n_starts(self, start: object, budget: StartBudget, n_coordinates: int) -> int:
         """`starts`, unless the user gave neither that nor a `start`."""

@@ -14,6 +14,7 @@ from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
 from cvxsimplex.inputs.arrays import as_array, as_row_weights
 from cvxsimplex.inputs.labels import column_labels, columns_like
 from cvxsimplex.inputs.numbers import as_choice, as_count
+from cvxsimplex.inputs.options import read_options
 from cvxsimplex.statistics.density import dictionaries
 from cvxsimplex.statistics.density.dictionaries import DictionaryMaker
 from cvxsimplex.statistics.density.fitting import DensitySettings, fit_density
@@ -41,6 +42,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
             By default five folds or, from 2000 samples, a quarter held out once.
         random_state: The seed of the default splits.
         n_jobs: joblib workers for the folds. It does not change the answer.
+        verbose: Whether a fit shows its progress.
 
     Attributes:
         weights_: The weight of each component of the dictionary.
@@ -59,6 +61,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         cv: object = None,
         random_state: int = 0,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.loss = loss
         self.means = means
@@ -68,6 +71,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
         self.cv = cv
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to samples of shape (n,) or (n, d).
@@ -86,7 +90,7 @@ class MixtureDensity(DensityMixin, BaseEstimator):
             is_dictionary_given=self.means is not None,
             cv=self.cv,
             random_state=self.random_state,
-            n_jobs=self.n_jobs,
+            options=read_options(n_jobs=self.n_jobs, verbose=self.verbose),
         )
         mixture = fit_density(settings, samples, weights)
         self._sets = mixture.sets

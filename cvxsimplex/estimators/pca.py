@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cvxsimplex.core.arrays import Array, SparseMatrix
 from cvxsimplex.estimators.inputs import new_data, remember_columns, validated
-from cvxsimplex.inputs.arrays import as_hermitian
+from cvxsimplex.inputs.arrays import as_array, as_hermitian
 from cvxsimplex.inputs.labels import in_order_of
 from cvxsimplex.inputs.numbers import as_count
 from cvxsimplex.solvers.factored.sparse_pca.covariance import Covariance
@@ -33,6 +33,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         max_nonzeros: The most nonzeros of each component, as one number or one for each. If
             None, it is chosen by extended BIC; for a covariance without `n_samples`, it is the
             least that keeps 90% of the leading eigenvalue.
+        verbose: Whether a fit shows its progress.
 
     Attributes:
         components_: The components, as rows, each with its largest entry positive.
@@ -42,10 +43,15 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """
 
     def __init__(
-        self, n_components: int = 1, max_nonzeros: int | Sequence[int | None] | None = None
+        self,
+        n_components: int = 1,
+        max_nonzeros: int | Sequence[int | None] | None = None,
+        *,
+        verbose: bool = False,
     ) -> None:
         self.n_components = n_components
         self.max_nonzeros = max_nonzeros
+        self.verbose = verbose
 
     def fit(self, X: ArrayLike | SparseMatrix, y: object = None) -> Self:
         """Fit to samples in the rows of X, without forming their covariance."""
@@ -68,7 +74,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self
 
     def _fit(self, S: Covariance, n_samples: int | None, mean: Array) -> None:
-        components = sparse_components(S, self._sizes(S.n_features), n_samples)
+        components = sparse_components(S, self._sizes(S.n_features), n_samples, self.verbose)
         self.components_ = np.array([with_largest_positive(part.vector) for part in components])
         self.explained_variance_ = np.array([max(part.variance, 0.0) for part in components])
         self.explained_variance_ratio_ = self.explained_variance_ / (S.diagonal.sum() or 1.0)
@@ -96,6 +102,18 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if sp.issparse(samples):  # centring would fill them in
             return samples @ self.components_.T - self.mean_ @ self.components_.T
         return (samples - self.mean_) @ self.components_.T
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """The samples that scores X stand for: `X @ pinv(components_).T + mean_`.
+
+        Sparse components are not orthogonal, so this is the projection on their span. Its
+        `transform` is X again.
+        """
+        check_is_fitted(self)
+        scores = as_array("X", X, (2,))
+        if scores.shape[1] != len(self.components_):
+            raise ValueError(f"X must hold {len(self.components_)} scores in each row.")
+        return scores @ np.linalg.pinv(self.components_).T + self.mean_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

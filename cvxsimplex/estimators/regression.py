@@ -19,6 +19,7 @@ from cvxsimplex.estimators.inputs import (
 from cvxsimplex.inputs.arrays import as_row_weights
 from cvxsimplex.inputs.labels import rows_like
 from cvxsimplex.inputs.numbers import as_choice
+from cvxsimplex.inputs.options import read_options
 from cvxsimplex.statistics.cross_validation import (
     DEFAULT_FOLDS,
     RowSplit,
@@ -58,6 +59,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         cv: To choose by held-out error in place of RIC: a number of folds, a scikit-learn
             splitter, or pairs of training and test indices. One pair is a hold-out set.
         n_jobs: joblib workers for folds and targets. It does not change the answer.
+        verbose: Whether a fit shows its progress.
 
     Attributes:
         coef_: The weights; of shape (k, p) for k targets.
@@ -82,6 +84,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         refit: bool = True,
         cv: object = None,
         n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.method = method
         self.max_nonzeros = max_nonzeros
@@ -92,6 +95,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
         self.refit = refit
         self.cv = cv
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(
         self,
@@ -117,7 +121,7 @@ class SimplexRegression(LabelledRegressor, BaseEstimator):
 
         loss = as_choice("loss", self.loss, LOSSES)
         fitter = TargetFitter(settings, design, weights, bool(self.fit_intercept), splits, loss)
-        fit = fitter.fit(targets, self.n_jobs)
+        fit = fitter.fit(targets, read_options(n_jobs=self.n_jobs, verbose=self.verbose))
         self.coef_ = fit.coef
         self.sigma_ = fit.sigma
         self.lam_ = fit.lam

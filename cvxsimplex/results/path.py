@@ -1,13 +1,17 @@
 """The solutions along a parameter."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
+
+Measure: TypeAlias = Literal["parameter", "objective", "size"] | Callable[[Array], float]
 
 
 @dataclass(frozen=True)
@@ -42,4 +46,34 @@ class Path:
         """
         from cvxsimplex.results.plotting import plot_path  # importing Matplotlib takes a while
 
-        return plot_path(self, ax, labels)
+        return plot_path(self, ax, self._checked(labels))
+
+    def plot_frontier(
+        self, x: Measure = "parameter", y: Measure = "objective", ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw one measure of the solutions against another; return the axes.
+
+        Each is ``"parameter"``, ``"objective"``, ``"size"``, or a function from a solution to a
+        number, whose name labels the axis. Values without a solution are left out.
+        """
+        from cvxsimplex.results.plotting import plot_frontier
+
+        return plot_frontier(self, x, y, ax)
+
+    def to_frame(self, labels: Collection[object] | None = None) -> "pd.DataFrame":
+        """The `spectra`, with a row for each of the parameter's values, which are the index.
+
+        `labels` name the columns, one for each weight.
+        """
+        import pandas as pd
+
+        index = pd.Index(self.values, name=self.name)
+        return pd.DataFrame(self.spectra, index, self._checked(labels), copy=True)
+
+    def _checked(self, labels: Collection[object] | None) -> list[object] | None:
+        if labels is None:
+            return None
+        n_weights = self.spectra.shape[1]
+        if len(labels) != n_weights:
+            raise InputError(f"Pass {n_weights} labels, not {len(labels)}.")
+        return list(labels)

@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.solution import Factors
 from cvxsimplex.results.path import Path
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Result:
     """What `solve` returns. The solution itself is in the variables' `value`.
 
@@ -31,9 +35,9 @@ class Result:
     certified: bool
     bound: float | None
     route: str
-    history: list[float] = field(repr=False)
+    history: list[float]
     message: str = ""
-    factors: Factors | None = field(default=None, repr=False)
+    factors: Factors | None = None
 
     @property
     def gap(self) -> float | None:
@@ -47,6 +51,18 @@ class Result:
     def iterations(self) -> int:
         """The number of outer steps."""
         return len(self.history)
+
+    def __repr__(self) -> str:
+        proof = "proved globally optimal" if self.certified else "not proved globally optimal"
+        lines = {
+            "status": f"{self.status}, {proof}" if math.isfinite(self.value) else self.status,
+            "value": f"{self.value:.7g}",
+            "bound": "none" if self.bound is None else f"{self.bound:.7g}",
+            "gap": "unknown" if self.gap is None else f"{self.gap:.2g}",
+            "route": self.route,
+            "message": self.message,
+        }
+        return "\n".join(f"{name:<8}{text}" for name, text in lines.items() if text)
 
 
 @dataclass(frozen=True)
@@ -71,3 +87,9 @@ class Selection:
     sigma: float | None
     path: Path = field(repr=False)
     variables: dict[str, Array] = field(default_factory=dict, repr=False)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the scores and the sizes against the parameter, with the choice marked."""
+        from cvxsimplex.results.plotting import plot_selection  # importing Matplotlib takes a while
+
+        return plot_selection(self, ax)

@@ -102,6 +102,7 @@ class ConicSteps:
             if best is None or solution.value < best.value:
                 best = solution
             history.append(best.value)
+            options.report("generating atoms, objective %.6g", best.value)
             if _has_converged(history, relaxed.value, options.tol):
                 return replace(best, history=history)
             if options.expired:

@@ -80,6 +80,7 @@ class RatioRoute(NestedRoute):
         status = Status.INACCURATE
         for _ in range(min(self._options.max_iter, _MAX_STEPS)):
             q = wanted = self._under(best.ratio)
+            self._options.report("Dinkelbach steps, %d so far", len(history))
             if q >= too_high:
                 q = (too_low + too_high) / 2 if too_low > -math.inf else _FACTOR * -abs(too_high)
             if self._options.expired or not too_low < q < too_high:

@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, check_cv
 
 from cvxsimplex.core.arrays import Array, Indices
 from cvxsimplex.core.errors import InputError
+from cvxsimplex.core.options import Options
 from cvxsimplex.inputs.arrays import require_unmasked
 from cvxsimplex.runtime.parallel import run_jobs
 
@@ -50,8 +51,9 @@ def mean_over_folds(scores: list[Array]) -> Array:
 def held_out_scores(
     score_fold: Callable[[Fold], Scores],
     folds: Sequence[Fold],
-    n_jobs: int | None,
+    options: Options,
     combine: Callable[[list[Scores]], Scores],
 ) -> Scores:
     """Fit and score on each fold. The answer is the same for any number of workers."""
-    return combine(list(run_jobs(score_fold, folds, n_jobs)))
+    label = "folds" if options.verbose else None
+    return combine(list(run_jobs(score_fold, folds, options.n_jobs, label)))

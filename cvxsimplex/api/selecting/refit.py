@@ -1,7 +1,7 @@
 """The user's problem again, without its sparsity penalty, on each support of a path."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cvxpy as cp
 import numpy as np
@@ -23,17 +23,18 @@ from cvxsimplex.language.size_sets import Rank
 from cvxsimplex.model.statement import Statement
 from cvxsimplex.routes.native import NativeRoute, native_route
 from cvxsimplex.routes.router import Router
+from cvxsimplex.runtime.parallel import progress
 from cvxsimplex.statistics.regression.problem import Regression
 from cvxsimplex.statistics.regression.trace import TraceRegression
 
 
-def refits(traced: TracedProblem) -> Fits:
+def refits(traced: TracedProblem, verbose: bool) -> Fits:
     """The refit at each place. Equal problems on equal supports are solved once."""
     source = traced.source
     fits = traced.fits()
     groups = _places_with_equal_problems(traced)
-    options = read_options(**source.options)
-    for group in groups:
+    options = replace(read_options(**source.options), verbose=verbose)
+    for group in progress(groups, "refits" if verbose else None):
         starts = [fits[place] or {} for place in group.places]
         with source.at(group.value):
             refitter = _Refitter(group.problem, source.variable, options, has_matrices(traced.path))

@@ -30,12 +30,13 @@ class Selector:
     The path of an estimator has no CVXPY problem behind it, and is taken for least squares.
     """
 
-    def __init__(self, path: Path, sample: Sample) -> None:
+    def __init__(self, path: Path, sample: Sample, verbose: bool = False) -> None:
         if not isinstance(path, Path) or not path.sizes.any():
             raise InputError("path must be a Path with at least one solution.")
         source = source_of(path)
         self._path = path
         self._sample = sample
+        self._verbose = verbose
         self._traced = None if source is None else TracedProblem(path, source)
         self._x_id = _ESTIMATOR_ID if source is None else source.variable.id
 
@@ -52,7 +53,7 @@ class Selector:
 
     @cached_property
     def _refits(self) -> Fits:
-        return refits(self.traced)
+        return refits(self.traced, self._verbose)
 
     def _plain_points(self, refit: bool) -> list[Array | None]:
         path = self._path

@@ -76,13 +76,13 @@ class MixtureSolver(ProblemSolver):
 
 
 def likeliest_weights(
-    L: Matrix, row_weights: Array, tol: float, start: Array | None = None
+    L: Matrix, row_weights: Array, tol: float, start: Array | None = None, verbose: bool = False
 ) -> Array:
     """argmax Σ row_weights · log(L x) on the unit simplex. It warns if the gap stays over `tol`."""
     newton = MixtureNewton(MixtureRows.checked(L, row_weights, "likelihoods"))
     if start is not None:
         newton.start_from(np.flatnonzero(start), start[start > 0] / start.sum())
-    weights = newton.minimize(np.zeros(L.shape[1]), tol, Options())
+    weights = newton.minimize(np.zeros(L.shape[1]), tol, Options(verbose=verbose))
     if not newton.gap <= tol:
         warn(f"The duality gap stopped at {newton.gap:.2g}, above tol.", LimitWarning)
     return weights

@@ -64,6 +64,7 @@ class MixtureNewton:
             gradient = linear - self._L.T @ (self._shares / (self._weights @ self._columns))
             level = gradient @ x
             self.gap = level - gradient.min()
+            options.report("Newton steps, duality gap %.1e", self.gap)
             has_exact_zeros = self._weights[0] == 0 or np.ptp(gradient) <= _FLAT * tol
             if (self.gap <= tol and has_exact_zeros) or options.expired:
                 break

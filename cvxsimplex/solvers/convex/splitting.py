@@ -119,6 +119,7 @@ class SplittingSolver(LagrangianSolver):
             change, change_in_rows, multipliers = self._reflect(z, at_zero + linear)
             residual = np.concatenate([coordinates(change), unit * change_in_rows])
             distance = norm(residual)
+            self.options.report("splitting, residual %.1e", distance)
             if distance <= next_test:
                 next_test = distance / _CUT
                 if self._is_solved(z, linear, multipliers):

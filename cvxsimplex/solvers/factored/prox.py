@@ -18,13 +18,13 @@ from itertools import pairwise
 import numpy as np
 
 from cvxsimplex.core.arrays import Array
-from cvxsimplex.runtime.jit import kernel
+from cvxsimplex.runtime.jit import inner_kernel, kernel
 
 _MAX_NEWTON_STEPS = 60
 _ROUNDING = 1e-14  # of t: a Newton step this small is not taken
 
 
-@kernel
+@inner_kernel
 def _find_root(z: Array, gammas: Array, strength: float) -> tuple[float, float]:
     """Return t, and the shrinkage max(1 − t / ‖w‖, 0) there."""
     low = 0.0

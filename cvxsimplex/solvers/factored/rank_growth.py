@@ -53,6 +53,7 @@ def minimize(problem: FactoredProblem, options: Options, start: Factors | None =
         loss, Z = problem.loss.at(*problem.factors(atoms))
         penalty = problem.penalty.value(atoms)
         history.append(loss + penalty)
+        options.report("rank %d, objective %.6g", len(atoms), history[-1])
         if not history[-1] > -_UNBOUNDED:
             raise Declined("the problem may be unbounded")
         if options.expired:

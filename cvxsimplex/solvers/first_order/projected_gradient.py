@@ -85,6 +85,7 @@ def descend(
             return current, is_done(replace(current, moved=0.0))
         current = following
         recent.append(current.value)
+        options.report("gradient steps, stationarity %.1e", current.stationarity)
         if is_done(current):
             return current, True
         if options.expired or current.moved == 0:

@@ -117,6 +117,7 @@ class _Descent:
                 return True  # the steps have had their ration
             if len(self.history) >= self._options.max_iter:
                 break
+            self._options.report("CCCP step %d", len(self.history))
             self._step(self._guess_at_limit() if way_out is None else way_out)
             if norm(self.best.point) > horizon:
                 raise NoSolution(Status.DIVERGED, "The iterates grow without limit.")

@@ -3,9 +3,13 @@
 The added term falls as m rises, so it is the least of the terms with one piece in place of m. The
 minimum is therefore the best of one convex problem for each piece. Li, Rangapuram and Slawski
 note this for the inverse ℓ∞ norm, where m(x) = max(x).
+
+Nonnegative pieces are at most their sum. So one problem, with the sum of many in place of m, bounds
+them all. The pieces that are positive at its solution are solved, and the rest are bounded again.
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +21,9 @@ from cvxsimplex.core.majorant import Majorant, Reciprocal
 from cvxsimplex.core.solution import Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.convex.base import ConvexSolver
+
+_FEW_PIECES = 4  # for which a bound on their sum saves too little
+_POSITIVE = 1e-2  # of the largest piece
 
 
 @dataclass(frozen=True)
@@ -31,15 +38,16 @@ class Maximum:
     inverse_weight: float
     weight: float
     ceiling: float = math.inf
+    are_nonnegative: bool = False
 
     def value_of_m(self, x: Array) -> float:
         return float((self.rows @ x + self.offsets).max())
 
-    def majorant(self, piece: int, typical: float) -> Majorant:
-        """The term with that piece for m. `typical` is about the piece's value at the minimum."""
-        stored = slice(*self.rows.indptr[piece : piece + 2])
+    def majorant(self, pieces: Indices, typical: float) -> Majorant:
+        """The term with the sum of those pieces for m. `typical` is about that sum at the minimum."""
+        stored = np.concatenate([np.arange(*self.rows.indptr[own : own + 2]) for own in pieces])
         row = np.bincount(self.rows.indices[stored], self.rows.data[stored], self.rows.shape[1])
-        offset = self.offsets[piece]
+        offset = self.offsets[pieces].sum()
         reciprocal = Reciprocal(self.inverse_weight, row, offset, typical, self.ceiling)
         return Majorant(-self.weight * row, (reciprocal,), -self.weight * offset)
 
@@ -65,8 +73,14 @@ def best_over_pieces(solver: ConvexSolver, term: Maximum, screening: Screening) 
     history = []
     status = Status.OPTIMAL if best is None else best.status
     infeasible = NoSolution(Status.INFEASIBLE, "No point meets all the constraints.")
-    for piece in screening.order:
-        if best is not None and bounds[piece] >= solver.clearly_under(best.value):
+
+    def can_win(bound: float) -> bool:
+        return best is None or bound < solver.clearly_under(best.value)
+
+    order = _by_sums(solver, term, bounds, can_win) if term.are_nonnegative else screening.order
+    for number, piece in enumerate(order):
+        options.report("piece %d of %d", number + 1, bounds.size)
+        if not can_win(bounds[piece]):
             continue
         if best is not None and options.expired:
             status = Status.USER_LIMIT
@@ -74,7 +88,7 @@ def best_over_pieces(solver: ConvexSolver, term: Maximum, screening: Screening) 
         typical = 1.0 if best is None else term.value_of_m(best.point)
         cutoff = math.inf if best is None else best.value
         try:
-            found = solver.minimize_with_bound(term.majorant(piece, typical), cutoff)
+            found = solver.minimize_with_bound(term.majorant(np.array([piece]), typical), cutoff)
         except NoSolution as failure:
             if failure.status == Status.INFEASIBLE:  # perhaps only as the piece cannot be positive
                 bounds[piece] = math.inf
@@ -94,3 +108,23 @@ def best_over_pieces(solver: ConvexSolver, term: Maximum, screening: Screening) 
     bound = float(bounds.min()) if status == Status.OPTIMAL else -math.inf
     best = replace(best, status=status, history=history or [best.value], lower_bound=bound)
     return solver.finish(best)
+
+
+def _by_sums(
+    solver: ConvexSolver, term: Maximum, bounds: Array, can_win: Callable[[float], bool]
+) -> Iterator[np.intp]:
+    """The pieces, the most promising first. It raises the `bounds` of those still to come."""
+    rest = np.arange(bounds.size)
+    while rest.size > _FEW_PIECES and can_win(bounds[rest].min()) and not solver.options.expired:
+        try:
+            found = solver.minimize_with_bound(term.majorant(rest, 1.0), math.inf)
+        except NoSolution:
+            break  # the single pieces tell why
+        if found.status != Status.OPTIMAL:
+            break
+        bounds[rest] = np.maximum(bounds[rest], found.lower_bound)
+        values = (term.rows @ found.point + term.offsets)[rest]
+        n_positive = max(np.count_nonzero(values > _POSITIVE * values.max()), _FEW_PIECES)
+        leading, rest = np.split(rest[np.argsort(-values)], [n_positive])
+        yield from leading
+    yield from rest

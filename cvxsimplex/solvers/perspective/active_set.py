@@ -53,7 +53,7 @@ class Face(NamedTuple):
         )
 
 
-@inner_kernel
+@inlined_kernel
 def minimize(P: Array, q: Array, pieces: Pieces, face: Face) -> int:
     """Descend in place, and return the number of free variables. It may stop short."""
     x = face.x

@@ -23,7 +23,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.counts import OFF, ON, OPEN, State
-from cvxsimplex.runtime.jit import inlined_kernel, inner_kernel
+from cvxsimplex.runtime.jit import bare_kernel, inlined_kernel, inner_kernel
 from cvxsimplex.solvers.perspective import cholesky
 from cvxsimplex.solvers.perspective.active_set import FLAT, Face, Pieces, minimize
 
@@ -63,7 +63,7 @@ class Duals(NamedTuple):
         return cls(multipliers, best, excesses, np.zeros((n_rows, n_rows)), prices, shares)
 
 
-@inner_kernel
+@bare_kernel
 def relax(
     columns: Columns, state: State, lower: Array, upper: Array, cutoff: float, max_steps: int,
     pieces: Pieces, face: Face, duals: Duals,

@@ -11,7 +11,7 @@ tightening", Journal of Global Optimization 67 (2017).
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.counts import State
-from cvxsimplex.runtime.jit import inner_kernel
+from cvxsimplex.runtime.jit import bare_kernel
 from cvxsimplex.solvers.perspective.active_set import Face, Pieces
 from cvxsimplex.solvers.perspective.kernel import Columns, Duals, bound_at_multipliers
 
@@ -19,7 +19,7 @@ _HOPED_FOR = 0.7  # of the present range
 _NEGLIGIBLE = 1e-4  # of the way to the cutoff: the error of a secant that is left alone
 
 
-@inner_kernel
+@bare_kernel
 def tighten(
     columns: Columns, state: State, lower: Array, upper: Array, bound: float, cutoff: float,
     start: Array, slopes: Array, pieces: Pieces, face: Face, duals: Duals, first: int, last: int,

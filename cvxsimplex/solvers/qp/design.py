@@ -7,7 +7,7 @@ loop for either case, so that it reads memory in order.
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Indices
-from cvxsimplex.runtime.jit import inlined_kernel, kernel
+from cvxsimplex.runtime.jit import inlined_kernel, inner_kernel
 from cvxsimplex.solvers.qp.workspace import add_multiple
 
 
@@ -26,7 +26,7 @@ def sum_squares_of_columns(data: Array, is_transposed: bool, out: Array) -> None
                 out[j] += data[i, j] * data[i, j]
 
 
-@kernel
+@inner_kernel
 def transpose_times(data: Array, is_transposed: bool, vector: Array, out: Array) -> None:
     """out = Xᵀ vector."""
     if is_transposed:

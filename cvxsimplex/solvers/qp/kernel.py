@@ -24,7 +24,7 @@ G may be singular or indefinite: a direction without positive curvature is follo
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Indices
-from cvxsimplex.runtime.jit import inlined_kernel, inner_kernel
+from cvxsimplex.runtime.jit import bare_kernel, inlined_kernel, inner_kernel
 from cvxsimplex.solvers.qp.entering import (
     clear_placed_merits,
     count_loose,
@@ -48,7 +48,7 @@ _WORK_PER_TABLEAU_ENTRY = 10
 _SNAP_DISTANCE = 2e-12  # from a bound; less for a variable whose column is long
 
 
-@inner_kernel
+@bare_kernel
 def minimize(
     gram: Array, norms: Array, linear: Array, rows: Array, rhs: Array, lower: Array, upper: Array,
     x: Array, basis: Indices, free: Indices, size: int, factor: Array, scratch: Array,

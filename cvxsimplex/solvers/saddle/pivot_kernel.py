@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Indices, Mask
-from cvxsimplex.runtime.jit import inlined_kernel, inner_kernel
+from cvxsimplex.runtime.jit import bare_kernel, inlined_kernel, inner_kernel
 from cvxsimplex.solvers.saddle.basis import Basis, add_multiple, extend, remove, replace_row
 
 OPTIMAL, UNFINISHED, FAILED = range(3)
@@ -64,7 +64,7 @@ class Scratch(NamedTuple):
         return cls(of_columns[0], of_columns[1], of_rows[0], of_rows[1], kinks, np.empty(capacity))
 
 
-@inner_kernel
+@bare_kernel
 def pivot(vertex: Vertex, basis: Basis, scratch: Scratch, max_basis: int, max_pivots: int) -> int:
     """It has `FAILED` if an edge has no end, or if the basis grows too large."""
     n = vertex.outer_costs.size

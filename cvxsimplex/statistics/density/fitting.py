@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.model_selection import KFold, ShuffleSplit
 
 from cvxsimplex.core.arrays import Array, Indices, Mask
+from cvxsimplex.core.options import Options
 from cvxsimplex.statistics.cross_validation import (
     DEFAULT_FOLDS,
     RowSplit,
@@ -46,7 +47,7 @@ class DensitySettings:
     is_dictionary_given: bool  # if so, nothing is added to it
     cv: object
     random_state: int
-    n_jobs: int | None
+    options: Options
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +136,7 @@ def _choose(
 
     def scores_of(make: DictionaryMaker) -> HeldOutScores:
         score = partial(score_split, data.samples, data.shares, make, settings.loss, em)
-        return held_out_scores(score, splits, settings.n_jobs, HeldOutScores.joined)
+        return held_out_scores(score, splits, settings.options, HeldOutScores.joined)
 
     scores = [scores_of(make) for make in makers]
     best = max(range(len(makers)), key=lambda place: scores[place].best_log_likelihood)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxsimplex.core.arrays import Array
 from cvxsimplex.core.errors import InputError
+from cvxsimplex.core.options import Options
 from cvxsimplex.results.path import Path
 from cvxsimplex.results.result import Selection
 from cvxsimplex.statistics.cross_validation import held_out_scores, mean_over_folds
@@ -39,24 +40,20 @@ class FitSettings:
     values: Array | None = None
     refit: bool = True
 
-    def fit(
-        self, problem: Regression, folds: Sequence[Fold] = (), n_jobs: int | None = 1
-    ) -> Selection:
+    def fit(self, problem: Regression, folds: Sequence[Fold] = ()) -> Selection:
         """Choose by held-out risk on the `folds` or, without any, by the criterion."""
         has_default_grid = self.values is None
         if self.max_size is not None and self.method in _TAKES_A_SIZE and has_default_grid:
             return self._fit_within_limit(problem, self.max_size)
         if self.method == "shrunk":
-            return replace(self, refit=False)._fit_shrunk(problem, folds, n_jobs)
-        choice = self.choose(problem, folds, n_jobs)
+            return replace(self, refit=False)._fit_shrunk(problem, folds)
+        choice = self.choose(problem, folds)
         needs_evidence = self.method == "auto" and has_default_grid and not folds
         if needs_evidence and not is_trustworthy(problem, choice, self.sigma is None):
             return self._minimiser_in_place_of(choice, problem)
         return choice
 
-    def choose(
-        self, problem: Regression, folds: Sequence[Fold] = (), n_jobs: int | None = 1
-    ) -> Selection:
+    def choose(self, problem: Regression, folds: Sequence[Fold] = ()) -> Selection:
         """The best of the path by the criterion, or on the folds."""
         path = self._path(problem, self.values)
         if not path.sizes.any():
@@ -75,7 +72,7 @@ class FitSettings:
                 "use method='auto' or 'iht' with that limit."
             )
         if folds:
-            scores = self._held_out_risks(path, folds, n_jobs)
+            scores = self._held_out_risks(path, folds, problem.options)
         else:
             scores = criteria.criterion(problem, risks, path.sizes, sigma)
         scores = np.where(is_allowed, scores, np.inf)
@@ -102,20 +99,18 @@ class FitSettings:
         search = over_points(problem, lambda size: problem.best_within(int(size)), "size")
         return criteria.by_criterion(problem, search.trace(sizes), self.sigma, refit=False)
 
-    def _fit_shrunk(
-        self, problem: Regression, folds: Sequence[Fold], n_jobs: int | None
-    ) -> Selection:
+    def _fit_shrunk(self, problem: Regression, folds: Sequence[Fold]) -> Selection:
         if self.max_size is not None:
             raise InputError("method='shrunk' spreads the weights, so it takes no max_nonzeros.")
         path = self._path(problem, self.values)
         gcv, sigmas = shrinkage.generalised_errors(problem, path)
-        scores = self._held_out_risks(path, folds, n_jobs) if folds else gcv
+        scores = self._held_out_risks(path, folds, problem.options) if folds else gcv
         choice = criteria.select_least(path, scores, None)
         return replace(choice, sigma=sigmas[choice.index] if self.sigma is None else self.sigma)
 
-    def _held_out_risks(self, path: Path, folds: Sequence[Fold], n_jobs: int | None) -> Array:
+    def _held_out_risks(self, path: Path, folds: Sequence[Fold], options: Options) -> Array:
         score_fold = partial(self._score_fold, path.values)
-        return held_out_scores(score_fold, folds, n_jobs, mean_over_folds)
+        return held_out_scores(score_fold, folds, options, mean_over_folds)
 
     def _score_fold(self, values: Array, fold: Fold) -> Array:
         train, test = fold()

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, Coefficients, Matrix, dense
-from cvxsimplex.inputs.options import read_options
+from cvxsimplex.core.options import Options
 from cvxsimplex.results.path import Path
 from cvxsimplex.results.result import Selection
 from cvxsimplex.runtime.parallel import run_jobs
@@ -40,23 +40,23 @@ class TargetFitter:
     splits: list[RowSplit]
     loss: str = "squared_error"
 
-    def fit(self, y: Array, n_jobs: int | None) -> TargetFit:
+    def fit(self, y: Array, options: Options) -> TargetFit:
         """For y of shape (n,) or (n, k)."""
         if y.ndim == 1:
-            return self._fit_one(y, n_jobs)
+            return self._fit_one(y, options)
         lam = self._lam_of_single_solve()
         if lam is None:
-            return self._fit_separately(y, n_jobs)
-        return self._fit_together(y, lam, n_jobs)
+            return self._fit_separately(y, options)
+        return self._fit_together(y, lam, options)
 
-    def _fit_one(self, y: Array, n_jobs: int | None) -> TargetFit:
+    def _fit_one(self, y: Array, options: Options) -> TargetFit:
         if self.loss != "squared_error":
-            return self._fit_robustly(y, n_jobs)
-        choice = self._choose(y, n_jobs)
+            return self._fit_robustly(y, options)
+        choice = self._choose(y, options)
         intercept = self._mean_residual(y, choice.solution)
         return TargetFit(choice.solution, intercept, choice.sigma, choice.value, choice.path)
 
-    def _fit_robustly(self, y: Array, n_jobs: int | None) -> TargetFit:
+    def _fit_robustly(self, y: Array, options: Options) -> TargetFit:
         settings = self.settings
         shares = row_shares(self.row_weights, len(y))
         robust = RobustRegression(self.X, y, shares, self.has_intercept, self.loss, settings.sigma)
@@ -65,7 +65,7 @@ class TargetFitter:
                 robust.minimiser.weights, robust.minimiser.intercept, robust.sigma, 0.0
             )
         cleaned = robust.cleaned_target()
-        choice = self._choose(cleaned, n_jobs)
+        choice = self._choose(cleaned, options)
         weights = choice.solution
         intercept = self._mean_residual(cleaned, weights)
         if settings.refit and settings.method != "shrunk":
@@ -81,13 +81,14 @@ class TargetFitter:
         shares = row_shares(self.row_weights, len(y))
         return shares @ y - coef @ (self.X.T @ shares)
 
-    def _choose(self, y: Array, n_jobs: int | None) -> Selection:
+    def _choose(self, y: Array, options: Options) -> Selection:
         data = (self.X, y, self.row_weights, self.has_intercept)
         folds = [partial(Regression.split, *data, train, test) for train, test in self.splits]
-        return self.settings.fit(Regression.of(*data), folds, n_jobs)
+        return self.settings.fit(replace(Regression.of(*data), options=options), folds)
 
-    def _fit_separately(self, Y: Array, n_jobs: int | None) -> TargetFit:
-        fits = list(run_jobs(self._fit_without_path, list(Y.T), n_jobs))
+    def _fit_separately(self, Y: Array, options: Options) -> TargetFit:
+        label = "targets" if options.verbose else None
+        fits = list(run_jobs(self._fit_without_path, list(Y.T), options.n_jobs, label))
         return TargetFit(
             coef=np.array([fit.coef for fit in fits]),
             intercept=np.array([fit.intercept for fit in fits]),
@@ -97,7 +98,7 @@ class TargetFitter:
 
     def _fit_without_path(self, y: Array) -> TargetFit:
         """A path is large, so a worker does not send it back."""
-        return replace(self._fit_one(y, n_jobs=1), path=None)
+        return replace(self._fit_one(y, Options()), path=None)
 
     def _lam_of_single_solve(self) -> float | None:
         """The λ for which the fit is just argmin R − λ‖β‖²; None if it takes a selection."""
@@ -112,7 +113,7 @@ class TargetFitter:
             return float(settings.values[0])
         return None
 
-    def _fit_together(self, Y: Array, lam: float, n_jobs: int | None) -> TargetFit:
+    def _fit_together(self, Y: Array, lam: float, options: Options) -> TargetFit:
         """One solve for each target, which lets them share a Gram matrix."""
         X = self.X
         given = Y
@@ -125,5 +126,5 @@ class TargetFitter:
             roots = np.sqrt(weights / weights.mean())[:, None]
             X = X * roots
             Y = Y * roots
-        coef = many_targets(X, lam, self.settings.max_size, Y, read_options(n_jobs=n_jobs)).T
+        coef = many_targets(X, lam, self.settings.max_size, Y, options).T
         return TargetFit(coef, self._mean_residual(given, coef), self.settings.sigma, lam)

@@ -94,6 +94,7 @@ class SupportSearch:
         if self._options.expired:
             return None
         for support in self._neighbours(solution):
+            self._options.report("searching supports, %d visited", len(self._visited))
             trial = self._solve(support)
             if trial is not None and self._is_better(trial, solution):
                 return trial
