@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from harness import benchmark, load
+from harness import load, study
 from regression_families import Family, random_families
 
 import cvxsimplex as cs
@@ -35,12 +35,12 @@ def summary(title, risks):
         print(f"    {name}: {own:.2f}×, shrunk {other:.2f}×")
     return (
         f"SimplexRegression on {title}: {default.min():.2f}× to {default.max():.2f}× the mean risk "
-        f'of least squares (target at most 1.1×); with `"shrunk"`, {shrunk.min():.2f}× to '
+        f'of least squares; with `"shrunk"`, {shrunk.min():.2f}× to '
         f"{shrunk.max():.2f}×"
     )
 
 
-@benchmark
+@study
 def families(rng):
     risks = {}
     for family in [*NAMED, *random_families(FAMILIES, rng, SIZES, NOISES)]:
@@ -64,7 +64,7 @@ def simulated_panel(rng, years, units):
     return trends @ rng.dirichlet(np.ones(3), units).T + 0.5 * rng.standard_normal((years, units))
 
 
-@benchmark
+@study
 def placebos(rng):
     risks = {}
     for name in ("california_prop99", "basque"):

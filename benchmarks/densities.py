@@ -1,7 +1,7 @@
 """`MixtureDensity()` against a Gaussian mixture by BIC and a kernel estimate, on new samples."""
 
 import numpy as np
-from harness import benchmark
+from harness import study
 from scipy.stats import gaussian_kde
 from sklearn.mixture import GaussianMixture
 
@@ -59,7 +59,7 @@ def scores(rng, shape, n, d):
     return MixtureDensity().fit(samples).score(fresh), by_bic(samples).score(fresh), kernel
 
 
-@benchmark
+@study
 def held_out_likelihood(rng):
     leads = {}
     for name, shape in SHAPES.items():
@@ -72,5 +72,5 @@ def held_out_likelihood(rng):
         f"MixtureDensity against the better of GaussianMixture with BIC and a kernel estimate, "
         f"{len(leads)} shapes and sizes in 1 to 3 dimensions: {np.mean(list(leads.values())):+.3f} "
         f"nats on average, {np.mean(skewed):+.3f} on skewed data, and at worst {leads[worst]:+.3f} "
-        f"({worst}; target −0.05)"
+        f"({worst})"
     )

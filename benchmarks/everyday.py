@@ -4,7 +4,19 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
-from harness import CLARABEL, Row, benchmark, load, regression, timed
+from harness import (
+    CLARABEL,
+    FAR_BEHIND,
+    Row,
+    benchmark,
+    excess_over,
+    label_of_peer,
+    load,
+    moments,
+    regression,
+    timed,
+    window,
+)
 
 import cvxsimplex as cs
 
@@ -43,23 +55,26 @@ def suitable(problem):
     return ["HiGHS", "HiGHS's interior point", *names] if problem.is_lp() else names
 
 
-def fastest_peer(solve, names, expected):
+def fastest_peer(work, solve, names, expected):
     """`solve` takes a solver's options, and gives a value or an array of them."""
     best = "no peer within the limit", FIRST_LIMIT
-    for name in names:
+    times = {}
+    for name in (name for name in names if (work, name) not in FAR_BEHIND):
         options, limit = PEERS[name]
         try:
             seconds, value = timed(partial(solve, **options, **{limit: best[1]}), budget=0.1)
         except (cp.SolverError, ValueError):  # the latter when a stopped solver has no status
             continue
-        is_accurate = value is not None and np.allclose(value, expected, rtol=ACCURACY, atol=0)
-        print(f"    {name}: {seconds:.3g} s{'' if is_accurate else ', stopped or less accurate'}")
-        if is_accurate and seconds < best[1]:
-            best = name, seconds
+        excess, times[name] = excess_over(expected)(value), seconds
+        label = label_of_peer(name, excess, ACCURACY)
+        print(f"    {label}: {seconds:.3g} s")
+        if excess <= ACCURACY and seconds < best[1]:
+            best = label, seconds
+    FAR_BEHIND.update((work, name) for name in times if times[name] > 2 * best[1])
     return best
 
 
-def compare(work, size, model, for_peers=None, *, target):
+def compare(work, size, model, for_peers=None, *, target, group=""):
     """A model gives the objective and constraints of a new variable. Peers may prefer another."""
 
     def build(model=model):
@@ -74,15 +89,8 @@ def compare(work, size, model, for_peers=None, *, target):
     cs.solve(build())  # compiles the kernels
     seconds, result = timed(lambda: cs.solve(build()), budget=0.4)
     assert result.certified
-    return Row(work, seconds, *fastest_peer(by_peer, suitable(build()), result.value), target)
-
-
-def with_mean(rows, what):
-    ratios = []
-    for row in rows:
-        ratios.append(row.ratio)
-        yield row
-    yield f"{what}: {np.exp(np.mean(np.log(ratios))):.0f}× in geometric mean (target 20×)"
+    best = fastest_peer(work, by_peer, suitable(build()), result.value)
+    return Row(work, seconds, *best, target, group=group)
 
 
 def on_simplex(loss):
@@ -100,7 +108,8 @@ def max_drawdown(R):
 
 @benchmark
 def losses(rng):
-    sp500, nasdaq, other = returns("sp500_476"), returns("nasdaq2196"), returns("indtrack6")
+    sp500, other = (window(rng, name, 250, 450) for name in ("sp500_476", "indtrack6"))
+    nasdaq = window(rng, "nasdaq2196", 250, 2000)
     scenarios = rng.standard_t(4, (3000, 500)) + rng.standard_normal((3000, 1))
     X, y, _ = regression(rng, 400, 600)
     y += 0.03 * rng.standard_t(2, 400)
@@ -130,12 +139,12 @@ def losses(rng):
         return model
 
     models = [
-        ("CVaR, S&P 500, 264×476", 476, on_simplex(lambda w: cvar(-sp500 @ w))),
-        ("CVaR, NASDAQ, 264×2196", 2196, on_simplex(lambda w: cvar(-nasdaq @ w))),
+        ("CVaR, S&P 500, 250×450", 450, on_simplex(lambda w: cvar(-sp500 @ w))),
+        ("CVaR, NASDAQ, 250×2000", 2000, on_simplex(lambda w: cvar(-nasdaq @ w))),
         ("CVaR, 3000×500", 500, on_simplex(lambda w: cvar(-scenarios @ w))),
-        ("Worst week, 290×457", 457, on_simplex(lambda w: cp.max(-other @ w))),
-        ("Semivariance, 290×457", 457, on_simplex(lambda w: cp.sum_squares(cp.neg(other @ w)))),
-        ("Largest drawdown, 290×457", 457, max_drawdown(other)),
+        ("Worst week, 250×450", 450, on_simplex(lambda w: cp.max(-other @ w))),
+        ("Semivariance, 250×450", 450, on_simplex(lambda w: cp.sum_squares(cp.neg(other @ w)))),
+        ("Largest drawdown, 250×450", 450, max_drawdown(other)),
         ("Three classes, 300×200", 200, on_simplex(three_classes)),
         (
             "Absolute loss, 400×600",
@@ -156,13 +165,13 @@ def losses(rng):
             on_simplex(lambda w: cp.sum(cp.logistic(-cp.multiply(signs, 5 * X @ w)))),
         ),
     ]
-    yield from with_mean((compare(*model, target=5) for model in models), "Tail and robust losses")
+    yield from (compare(*model, target=5, group="Tail and robust losses") for model in models)
 
 
 @benchmark
 def shapes(rng):
-    R = returns("indtrack6")
-    mean, factor = R.mean(axis=0), (R - R.mean(axis=0)) / np.sqrt(len(R) - 1)
+    R = window(rng, "indtrack6", 250, 450)
+    mean, factor = moments(R)
     X, y, _ = regression(rng, 400, 600)
     loadings, specific = rng.standard_normal((10, 2500)), rng.uniform(1, 3, 2500)
     index, alpha = rng.dirichlet(np.ones(2500)), 0.003 * rng.standard_normal(2500)
@@ -182,17 +191,17 @@ def shapes(rng):
             600,
             on_simplex(lambda w: cp.sum_squares(X @ w + cp.Variable() - y)),
         ),
-        ("Cash, 457 stocks", 457, lambda w: (utility(w), [w >= 0, cp.sum(w) <= 1])),
-        ("130/30, 457 stocks", 457, lambda w: (utility(w), [cp.sum(w) == 1, cp.norm1(w) <= 1.6])),
+        ("Cash, 450 stocks", 450, lambda w: (utility(w), [w >= 0, cp.sum(w) <= 1])),
+        ("130/30, 450 stocks", 450, lambda w: (utility(w), [cp.sum(w) == 1, cp.norm1(w) <= 1.6])),
         (
-            "A volatility limit, 457 stocks",
-            457,
+            "A volatility limit, 450 stocks",
+            450,
             lambda w: (-mean @ w, [*simplex(w), cp.norm(factor @ w) <= 2.5]),
         ),
-        ("A CVaR limit, 457 stocks", 457, lambda w: (-mean @ w, [*simplex(w), cvar(-R @ w) <= 4])),
+        ("A CVaR limit, 450 stocks", 450, lambda w: (-mean @ w, [*simplex(w), cvar(-R @ w) <= 4])),
         (
-            "Sharpe, homogenised, 457 stocks",
-            457,
+            "Sharpe, homogenised, 450 stocks",
+            450,
             lambda w: (cp.sum_squares(factor @ w), [w >= 0, mean @ w == 1]),
         ),
         ("A dense factor model, 2500 stocks", 2500, factor_model),
@@ -202,14 +211,14 @@ def shapes(rng):
             lambda w: (cp.sum_squares(w - point), [w >= 0, w <= 2, cp.sum(w) == 4900]),
         ),
     ]
-    yield from with_mean((compare(*model, target=3) for model in models), "Sets beyond one simplex")
+    yield from (compare(*model, target=3, group="Sets beyond one simplex") for model in models)
 
 
 @benchmark
 def penalty_paths(rng):
-    R = returns("indtrack6")
+    R = window(rng, "indtrack6", 250, 450)
     X, y, _ = regression(rng, 150, 300)
-    yield penalty_path("CVaR, 290×457", 457, lambda w: cvar(-R @ w), (0.05, 20), "HiGHS")
+    yield penalty_path("CVaR, 250×450", 450, lambda w: cvar(-R @ w), (0.05, 20), "HiGHS")
     yield penalty_path(
         "Huber, 150×300", 300, lambda w: cp.mean(cp.huber(X @ w - y, 0.1)), (0.002, 0.5), "OSQP"
     )
@@ -248,7 +257,7 @@ def penalty_path(name, size, loss, span, peer):
 
 @benchmark
 def backtests(rng):
-    R = returns("sp500_476")
+    R = window(rng, "sp500_476", 246, 476)
     windows = [R[first : first + 156] for first in range(0, 100, 10)]
 
     def mean_variance(data, w):
@@ -262,8 +271,9 @@ def backtests(rng):
             return np.array([problem.solve(**options) for data.value in windows], dtype=float)
 
         seconds, values = timed(partial(resolve, method="cccp", warm_start=True))
-        best = fastest_peer(resolve, suitable(problem)[: 2 if problem.is_lp() else 3], values)
-        yield Row(f"A backtest of 10 windows, {name}, 156×476", seconds, *best, 20)
+        work = f"A backtest of 10 windows, {name}, 156×476"
+        best = fastest_peer(work, resolve, suitable(problem)[: 2 if problem.is_lp() else 3], values)
+        yield Row(work, seconds, *best, 20)
 
 
 @benchmark

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 
-from harness import benchmark
+from harness import study
 
 SETUP = """
 import time, warnings
@@ -49,7 +49,7 @@ def seconds_in_new_process(call, cache):
     return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
 
-@benchmark
+@study
 def compilation(rng):
     first, later = {}, {}
     for name, call in CALLS.items():

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.fft
 import scipy.linalg
-from harness import benchmark, timed
+from harness import study, timed
 from mixed import half_point, is_recovered, ours
 from scipy.sparse.linalg import LinearOperator
 
@@ -38,7 +38,7 @@ def complex_trial(rng, rows, n, s=10):
     return X, np.abs(X @ signal) ** 2 + 0.02 * rng.standard_normal(len(X)), signal
 
 
-@benchmark
+@study
 def complex_samples(rng):
     for name, rows in [("Gaussian", gaussian_rows), ("coded diffraction", coded_rows)]:
         draw = partial(complex_trial, rng, rows)
@@ -50,7 +50,7 @@ def complex_samples(rng):
         )
 
 
-@benchmark
+@study
 def image(rng):
     masks, truth = 1j ** rng.integers(4, size=(3, 256, 256)), complex_signal(rng, 256**2, 1000)
     X = LinearOperator(
@@ -78,7 +78,7 @@ def bilinear_fit(A, C, y):
     return cs.solve(cp.Problem(cp.Minimize(loss + y.size**-0.5 * cs.mixed_norm(B, 0.35))))
 
 
-@benchmark
+@study
 def bilinear(rng):
     seconds = {}
     for side in (100, 500):

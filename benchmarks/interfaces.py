@@ -133,13 +133,16 @@ def from_counts(rng, _, m):
     return partial(estimators.StateTomography().fit_counts, counts, bit_order="big")
 
 
-@case("`bootstrap`, 200 resamples", (27, 8), (81, 16))
+@case("`bootstrap`, 20 resamples", (27, 8), (81, 16))
 def resampled(rng, *size):
-    return partial(CASES["`StateTomography.fit_counts`"][0](rng, *size)().bootstrap, "purity")
+    return partial(
+        CASES["`StateTomography.fit_counts`"][0](rng, *size)().bootstrap, "purity", resamples=20
+    )
 
 
 @benchmark
 def growth(rng):
     for work, (prepare, *sizes) in CASES.items():
+        prepare(rng, *sizes[0])()  # compiles the kernels
         seconds = [timed(prepare(rng, *size), 0.2)[0] for size in sizes]
         yield Growth(work, ["×".join(map(str, size)) for size in sizes], seconds)

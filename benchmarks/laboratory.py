@@ -7,7 +7,7 @@ import baselines
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from harness import Row, benchmark, load, timed
+from harness import Row, benchmark, load, study, timed
 from scipy.special import eval_hermite, factorial
 from tomography import TURNS, random_state
 
@@ -124,6 +124,10 @@ def processes(rng):
         yield Row(
             f"Process tomography, 3 qubits, {name}", ours, "SCS, sparse matrix", theirs, target
         )
+
+
+@study
+def four_qubit_process(rng):
     effects, y = process_data(rng, 4)
     measure = partial(cs.measurement_probabilities, effects=effects)
     seconds, result = timed(partial(process, measure, y, 16, cs.solve))
@@ -148,7 +152,7 @@ def random_ket(rng, n_qubits):
     return ket / np.linalg.norm(ket)
 
 
-@benchmark
+@study
 def single_shots(rng):
     fit = partial(StateTomography().fit_counts, bit_order="big")
     seconds = [

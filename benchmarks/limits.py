@@ -8,7 +8,7 @@ import warnings
 
 import cvxpy as cp
 import numpy as np
-from harness import benchmark
+from harness import study
 
 import cvxsimplex as cs
 
@@ -129,12 +129,12 @@ def delay(stop, problem):
     return seconds
 
 
-@benchmark
+@study
 def stopping(rng):
     for name, stop in [("a time limit of 1 s", at_the_limit), ("Ctrl-C", at_ctrl_c)]:
         delays = {model.__name__.replace("_", " "): delay(stop, model(rng)) for model in MODELS}
         median, worst = np.median(list(delays.values())), max(delays, key=delays.get)
         yield (
             f"Stopping at {name}, {len(MODELS)} long solves: {median:.1f} s late in the median, "
-            f"and {delays[worst]:.1f} s at worst (target {PROMISED:g} s), on the {worst} model"
+            f"and {delays[worst]:.1f} s at worst, on the {worst} model"
         )

@@ -6,7 +6,7 @@ import warnings
 import cvxpy as cp
 import numpy as np
 from everyday import returns
-from harness import Row, benchmark, fastest, regression, timed
+from harness import Row, benchmark, by_daqp, fastest, regression, study, timed, window
 from scipy.optimize import minimize
 
 import cvxsimplex as cs
@@ -30,7 +30,7 @@ def is_miss(value, best):
     return value > best + 1e-5 * (1 + abs(best))
 
 
-@benchmark
+@study
 def penalties(rng):
     for name, penalty in PENALTIES.items():
         n_missed = 0
@@ -44,7 +44,7 @@ def penalties(rng):
             n_missed += is_miss(cs.solve(problem).value, best)
         yield (
             f"Small problems with {name}: the best of {N_STARTS} starts is missed in "
-            f"{n_missed} of {N_MODELS} (target 2%)"
+            f"{n_missed} of {N_MODELS}"
         )
 
 
@@ -85,7 +85,7 @@ def by_slsqp(target, rows, is_equality, rng):
     return min((run.fun for run in runs if run.success), default=np.inf)
 
 
-@benchmark
+@study
 def constraints(rng):
     kinds = [
         "a floor on a quadratic",
@@ -110,14 +110,14 @@ def constraints(rng):
             print(f"    {kind}: {result.status}, {result.value:.6g} against {best:.6g}")
     yield (
         f"{N_MODELS} small feasible problems with nonconvex constraints: no point in "
-        f"{n_without_point} (target 1%), and the best of {N_STARTS} starts of SLSQP is missed in "
-        f"{n_missed} (target 2%)"
+        f"{n_without_point}, and the best of {N_STARTS} starts of SLSQP is missed in "
+        f"{n_missed}"
     )
 
 
 @benchmark
 def sharpe_ratio(rng):
-    R = returns("sp500_476")[rng.integers(50) :]
+    R = window(rng, "sp500_476", 230, 476)
     mean, cov, factor = R.mean(axis=0), np.cov(R.T), (R - R.mean(axis=0)) / np.sqrt(len(R) - 1)
 
     def as_ratio():
@@ -143,11 +143,13 @@ def sharpe_ratio(rng):
     }
     seconds, result = timed(as_ratio)
     assert result.certified
-    best = fastest(peers, lambda value: abs(value / result.value - 1) < 1e-5)
-    yield Row("The largest Sharpe ratio, 476 stocks", seconds, *best, 20)
+    peers["DAQP, homogenised"] = lambda: by_daqp(2 * cov, 0 * mean, [mean], [1], [1]) ** -0.5
+    work = "The largest Sharpe ratio, 476 stocks"
+    best = fastest(work, peers, lambda value: 1 - value / result.value, 1e-5)
+    yield Row(work, seconds, *best, 20)
 
 
-@benchmark
+@study
 def sparse_risk_parity(rng):
     cov = np.cov(returns("sp500_476")[:, rng.choice(476, 100, replace=False)].T)
     w = cp.Variable(100)

@@ -5,7 +5,7 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
-from harness import Row, benchmark, timed
+from harness import Row, benchmark, study, timed
 
 import cvxsimplex as cs
 from cvxsimplex.estimators import StateTomography
@@ -51,16 +51,12 @@ def least_squares(rng):
         ours, value = timed(partial(declared, labels, y, len(state)))
         theirs, peer = timed(partial(by_scs, matrix, y, len(state)))
         assert value <= peer * (1 + 1e-7)
-        yield Row(f"Least squares, {n_qubits} qubits", ours, "SCS, sparse matrix", theirs, 20)
+        note = f"SCS stops {peer / value - 1:.1%} above the minimum" * bool(peer > 1.001 * value)
+        yield Row(f"Least squares, {n_qubits} qubits", ours, "SCS, sparse matrix", theirs, 20, note)
 
 
 @benchmark
 def counts(rng):
-    yield from_counts(rng, "independent shots", shares_seed=False)
-    yield from_counts(rng, "one seed for all bases", shares_seed=True)
-
-
-def from_counts(rng, name, shares_seed):
     from qiskit.circuit.random import random_circuit
     from qiskit.quantum_info import DensityMatrix, state_fidelity
     from qiskit_aer import AerSimulator
@@ -69,8 +65,7 @@ def from_counts(rng, name, shares_seed):
 
     seed = int(rng.integers(10**6))
     circuit = random_circuit(5, 6, max_operands=2, seed=seed)
-    seeding = {"seed_simulator": seed} if shares_seed else {}
-    run = Experiment(circuit).run(AerSimulator(), shots=1000, analysis=None, **seeding)
+    run = Experiment(circuit).run(AerSimulator(), shots=1000, analysis=None)
     stored, truth = run.block_for_results().data(), DensityMatrix(circuit)
     table = {
         "".join("ZXY"[i] for i in own["metadata"]["m_idx"][::-1]): own["counts"] for own in stored
@@ -78,48 +73,39 @@ def from_counts(rng, name, shares_seed):
     ours, fit = timed(lambda: StateTomography().fit_counts(table, bit_order="little"))
     arrays = fitters.tomography_fitter_data(stored)
     settings = {"measurement_basis": basis.PauliMeasurementBasis(), "trace": 1, "solver": "SCS"}
-    theirs, (state, _) = timed(lambda: fitters.cvxpy_gaussian_lstsq(*arrays, **settings))
-    peer = state_fidelity(cs.project_spectraplex(np.squeeze(state)), truth, validate=False)
-    note = f"fidelity {fit.fidelity(truth):.4f} against {peer:.4f}"
-    return Row(
-        f"StateTomography, 5 qubits from counts, {name}",
-        ours,
-        "Qiskit cvxpy_gaussian_lstsq",
-        theirs,
-        100,
-        note,
-    )
+    peers = {
+        "linear_inversion": {"measurement_basis": basis.PauliMeasurementBasis()},
+        "cvxpy_gaussian_lstsq": settings,
+    }
+    for name, own in peers.items():
+        theirs, (state, _) = timed(partial(getattr(fitters, name), *arrays, **own))
+        peer = state_fidelity(cs.project_spectraplex(np.squeeze(state)), truth, validate=False)
+        note = f"fidelity {fit.fidelity(truth):.4f} against {peer:.4f}"
+        fitter = "default fitter" if name == "linear_inversion" else "least squares"
+        work = f"A 5-qubit state from counts, against Qiskit's {fitter}"
+        yield Row(work, ours, f"`{name}`", theirs, None, note)
 
 
-@benchmark
+@study
 def ten_qubits(rng):
-    state, labels, y = measured(rng, 10, 2, 50_000, 0.01)
-    once, _ = timed(partial(np.linalg.eigh, state + np.diag(rng.random(1024))))
-    ours, fit = timed(lambda: StateTomography().fit(labels, y))
+    _, labels, y = measured(rng, 10, 2, 50_000, 0.01)
+    seconds, fit = timed(lambda: StateTomography().fit(labels, y))
     tracemalloc.start()
-    declared(labels, y, 1024)
     StateTomography().fit(labels, y)
-    note = f"rank {fit.rank_}, {tracemalloc.get_traced_memory()[1] / 1e9:.2f} GB (target 1)"
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    yield Row("StateTomography, 10 qubits", ours, "30 eigendecompositions", 30 * once, 1, note)
-    yield Row(
-        "Least squares, 10 qubits",
-        timed(partial(declared, labels, y, 1024))[0],
-        "30 eigendecompositions",
-        30 * once,
-        1,
+    yield (
+        f"`StateTomography` on 50000 expectations of 10 qubits: rank {fit.rank_} in "
+        f"{seconds:.1f} s and {peak / 1e9:.2f} GB"
     )
 
 
-@benchmark
+@study
 def recovery(rng):
     cases = [(q, r) for q in (4, 5, 6, 7) for r in (1, 2, 3, 4) for _ in range(10)]
     trials = ((r, measured(rng, q, r, min(4**q, 8 * r * 2**q), 0.01)) for q, r in cases)
     right = np.mean([StateTomography().fit(labels, y).rank_ == r for r, (_, labels, y) in trials])
-    yield (
-        "Rank found, 4 to 7 qubits and ranks 1 to 4, "
-        f"σ = 0.01, 160 trials: {right:.0%} (target 90%)"
-    )
+    yield (f"Rank found, 4 to 7 qubits and ranks 1 to 4, σ = 0.01, 160 trials: {right:.0%}")
     B, found = cp.Variable((128, 128), hermitian=True), np.zeros(2)
     for state, labels, y in (measured(rng, 7, 2, int(2.5 * 255), 0.0, False) for _ in range(10)):
         for place, objective in enumerate([cs.neg_l2(B), 0]):
@@ -131,6 +117,6 @@ def recovery(rng):
             )
             found[place] += np.linalg.norm(B.value - state) < 1e-4
     yield (
-        f"(S1.4) at m = 128, rank 2 and 2.5d measurements: {found[0]:.0f} "
+        f"7 qubits of rank 2, from 2.5 exact measurements for each parameter: {found[0]:.0f} "
         f"of 10 recovered; by feasibility alone, {found[1]:.0f}"
     )

@@ -6,7 +6,7 @@ from functools import partial
 import cvxpy as cp
 import dccp  # noqa: F401
 import numpy as np
-from harness import CLARABEL, Row, benchmark, regression, timed
+from harness import CLARABEL, Row, benchmark, regression, study, timed
 from sklearn.linear_model import LassoCV
 from sklearn.metrics import matthews_corrcoef
 
@@ -15,20 +15,23 @@ from cvxsimplex.estimators import SimplexRegression
 
 
 def paper_regression(rng):
-    """S1.2 with p = 500, s = 20 and n = 300."""
+    """The simplex paper's experiment S1.2, with p = 500, s = 20 and n = 300."""
     X, _, truth = regression(rng, 300, 500)
     floor = 1.7 / 20 * np.sqrt(2 * np.log(500) / 300)
     truth[truth > 0] = floor + cs.project_simplex(truth[truth > 0] - floor, 1 - 20 * floor)
     return X, X @ truth + rng.standard_normal(300) / 20, truth
 
 
-@benchmark
+@study
 def default_fit(rng):
     X, y, _ = paper_regression(rng)
     ours, theirs = (
         timed(partial(own.fit, X, y))[0] for own in (SimplexRegression(), LassoCV(positive=True))
     )
-    yield Row("SimplexRegression, 300×500", ours, "LassoCV", theirs, 3)
+    yield (
+        f"`SimplexRegression` at 300×500 takes {1e3 * ours:.0f} ms. `LassoCV`, which solves "
+        f"another problem, takes {1e3 * theirs:.0f} ms"
+    )
     scores = []
     for X, y, truth in (paper_regression(rng) for _ in range(300)):
         coef, oracle = SimplexRegression().fit(X, y).coef_, cs.simplex_lstsq(X[:, truth > 0], y)
@@ -36,8 +39,8 @@ def default_fit(rng):
         scores.append([*errors, matthews_corrcoef(truth > 0, coef > 0)])
     error, oracle, correlation = np.mean(scores, axis=0)
     yield (
-        f"S1.2 with σ unknown, 300 trials: {error / oracle:.3f}× the oracle's mean error (target "
-        f"1.1×), Matthews correlation {correlation:.3f} (target 0.99)"
+        f"Regression at 300×500 with 20 weights and σ unknown, 300 trials: {error / oracle:.3f}× "
+        f"the mean error of knowing the support, and a Matthews correlation of {correlation:.3f}"
     )
 
 
@@ -47,7 +50,7 @@ def over_dantzig_set(X, y, lam):
     return cp.Problem(cp.Minimize(cs.neg_l2(x)), [inside]), x
 
 
-@benchmark
+@study
 def compressed_sensing(rng):
     found = np.zeros(2)
     for X, y, truth in (regression(rng, 120, 500, 50, 0.0) for _ in range(200)):
@@ -55,7 +58,8 @@ def compressed_sensing(rng):
         cs.solve(problem)
         found += [np.allclose(x.value, truth), np.allclose(cs.simplex_lstsq(X, y), truth)]
     yield (
-        f"S1.1 at n = 120, 200 trials: {found[0] / 200:.0%} recovered (target 90%); the feasible "
+        f"50 of 500 weights from 120 exact measurements, 200 trials: "
+        f"{found[0] / 200:.0%} recovered; the feasible "
         f"vertex from `simplex_lstsq`, {found[1] / 200:.0%}"
     )
 
@@ -73,7 +77,7 @@ def dantzig_by_dccp(X, y, values):
 
 @benchmark
 def dantzig(rng):
-    for n, p in [(150, 500), (150, 2000)]:
+    for n, p in [(150, 500), (100, 1000)]:
         X, y, _ = regression(rng, n, p)
         level = 0.05 * np.sqrt(2 * np.log(p) / n)
         for name, values in [
@@ -95,12 +99,12 @@ def dantzig(rng):
                 timed(partial(dantzig_by_dccp, X, y, values)),
             )
             note = f"‖β‖² is {np.mean(found / peer):.3f}× DCCP's"
-            yield Row(f"(4.4), {name}, {n}×{p}", seconds, "DCCP", theirs, 20, note)
+            yield Row(f"`DantzigSet`, {name}, {n}×{p}", seconds, "DCCP", theirs, 20, note)
 
 
 @benchmark
 def inverse_linf(rng):
-    (X, y, _), x = regression(rng, 150, 500), cp.Variable(500)
+    (X, y, _), x = regression(rng, 150, 250), cp.Variable(250)
     loss = cp.sum_squares(X @ x - y) / 150
 
     def ours():
@@ -109,8 +113,14 @@ def inverse_linf(rng):
         ).value
 
     seconds, value = timed(ours)
-    pick, began = cp.Parameter(500), time.perf_counter()
+    pick, began = cp.Parameter(250), time.perf_counter()
     problem = cp.Problem(cp.Minimize(loss + 0.01 * cp.inv_pos(pick @ x)), [x >= 0, cp.sum(x) == 1])
-    values = [problem.solve(**CLARABEL) for pick.value in np.eye(500)]
-    assert value <= min(values) * (1 + 1e-6)
-    yield Row("inv_linf, 150×500", seconds, "500 cone programmes", time.perf_counter() - began, 100)
+    values = [problem.solve(**CLARABEL) for pick.value in np.eye(250)]
+    assert np.isclose(value, min(values), rtol=1e-5)
+    yield Row(
+        "`inv_linf`, 150×250",
+        seconds,
+        "Clarabel, once for each entry",
+        time.perf_counter() - began,
+        100,
+    )

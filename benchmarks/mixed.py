@@ -6,7 +6,7 @@ from functools import partial
 
 import baselines
 import numpy as np
-from harness import Row, benchmark, load, timed
+from harness import Row, benchmark, load, study, timed
 from sklearn.decomposition import SparsePCA as PeerPCA
 
 from cvxsimplex.estimators import SparsePCA, SparsePhaseRetrieval
@@ -40,7 +40,7 @@ def half_point(draw, method, s, n):
     return round(np.exp(np.mean(np.log(visited[8:]))), -1)
 
 
-@benchmark
+@study
 def phase_samples(rng):
     methods = {"told nothing": ours, "HTP with 100 starts": partial(baselines.htp, starts=100)}
     methods |= {"SPARTA": baselines.sparta, "CoPRAM": baselines.copram, "HTP": baselines.htp}
@@ -54,7 +54,7 @@ def phase_samples(rng):
         yield (
             f"Phase retrieval, d = 1000, {'±1' if flat else 'Gaussian'} "
             f"s = {s}: {rate:.0%} of 50 at n = {n} "
-            f"(target 90%). Samples for 50%: "
+            f". Samples for 50%: "
             + ", ".join(f"{name} {half:.0f}" for name, half in zip(methods, halves))
         )
 
@@ -69,8 +69,12 @@ def phase_speed(rng):
         ]
         note = "too few samples: both fail" * (n == 80)
         yield Row(
-            f"SparsePhaseRetrieval, {n}×1000", seconds[0], "HTP, 100 starts", seconds[1], 1, note
+            f"`SparsePhaseRetrieval`, {n}×1000", seconds[0], "HTP, 100 starts", seconds[1], 1, note
         )
+
+
+@study
+def phase_memory(rng):
     X, y, signal = intensities(rng, 1000, 50, d=20_000)
     tracemalloc.start()
     found = is_recovered(ours(X, y), signal)
@@ -78,7 +82,7 @@ def phase_speed(rng):
     tracemalloc.stop()
     yield (
         f"Phase retrieval, 1000×20000, s = 50: {'' if found else 'not '}recovered, "
-        f"in {1 + extra:.1f}× the memory of X (target 3×)"
+        f"in {1 + extra:.1f}× the memory of X"
     )
 
 
@@ -98,13 +102,17 @@ def pca(rng):
         seconds, fit = timed(partial(SparsePCA(max_nonzeros=k).fit, X))
         gain = fit.explained_variance_[0] / np.var(X @ peer.components_[0], ddof=1)
         yield Row(
-            f"SparsePCA, {name}",
+            f"`SparsePCA`, {name}",
             seconds,
             "scikit-learn",
             theirs,
             10,
             f"{gain:.2f}× its variance with {k} nonzeros",
         )
+
+
+@study
+def pca_overlap(rng):
     overlaps = [
         [
             abs(u @ spike)

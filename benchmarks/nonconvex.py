@@ -6,7 +6,7 @@ from itertools import combinations
 import cvxpy as cp
 import dccp  # noqa: F401
 import numpy as np
-from harness import CLARABEL, Row, benchmark, regression, timed
+from harness import CLARABEL, Row, regression, study, timed
 
 import cvxsimplex as cs
 
@@ -157,31 +157,20 @@ def by_dccp(build, seed):
     return (convex + concave).value if problem.status == "optimal" else np.nan
 
 
-def compare(rng, family, models, target):
-    ratios = []
-    solver = "CLARABEL" if family == "conic" else None  # some of those models are native too
+def compare(rng, route, models):
+    solver = "CLARABEL" if route == "conic" else None  # some of those models are native too
     for name, build in models.items():
         seeds = rng.integers(10**6, size=5).tolist()
-        ours, found = timed(
-            partial(lambda b, s: [by_us(b, own, solver) for own in s], build, seeds), 0.1
-        )
-        theirs, peer = timed(
-            partial(lambda b, s: [by_dccp(b, own) for own in s], build, seeds), 0.1
-        )
-        peer = np.where(np.isfinite(peer), peer, np.nan)
-        excess = (np.array(found) - peer) / np.abs(peer)
-        note = (
-            f"objective {np.nanmean(excess):+.2%} against DCCP's"
-            if np.isfinite(excess).any()
-            else ""
-        )
-        note += f"; DCCP failed on {np.isnan(peer).sum()} of 5" * bool(np.isnan(peer).any())
-        ratios.append(theirs / ours)
-        yield Row(f"{name} ({family})", ours / 5, "DCCP", theirs / 5, None, note.strip("; "))
-    yield (
-        f"The {family} route: {np.exp(np.mean(np.log(ratios))):.3g}× "
-        f"DCCP in geometric mean (target {target})"
-    )
+        ours, found = np.transpose([timed(partial(by_us, build, own, solver), 0) for own in seeds])
+        theirs, peer = np.transpose([timed(partial(by_dccp, build, own), 0) for own in seeds])
+        is_solved = np.isfinite(peer)
+        notes = [f"DCCP failed on {np.sum(~is_solved)} of 5"] * (not is_solved.all())
+        if is_solved.any():
+            excess = (found - peer)[is_solved] / np.abs(peer[is_solved])
+            notes.append(f"our mean objective is {excess.mean():+.2%}")
+        for own, its in zip(ours, theirs):
+            group = f"The {route} route against DCCP"
+            yield Row(f"{name} ({route})", own, "DCCP", its, None, "; ".join(notes), group)
 
 
 def entropy(x):
@@ -196,7 +185,7 @@ def squares(x):
     return -0.1 * cp.sum_squares(x)
 
 
-@benchmark
+@study
 def conic(rng):
     models = {
         "Absolute loss, negative ℓ₂": on_simplex(cp.norm1, squares, 60, 100),
@@ -207,20 +196,20 @@ def conic(rng):
         "Farthest point of an ellipsoid": farthest_point,
         "Covariance with known signs": signed_covariance,
     }
-    yield from compare(rng, "conic", models, "5×")
+    yield from compare(rng, "conic", models)
 
 
-@benchmark
+@study
 def native(rng):
     penalties = {"Entropy": entropy, "Logarithm": logarithm, "Negative ℓ₂": squares}
     models = {
         f"{name}, 150×500": on_simplex(cp.sum_squares, own, 150, 500)
         for name, own in penalties.items()
     }
-    yield from compare(rng, "native", models, "100×")
+    yield from compare(rng, "native", models)
 
 
-@benchmark
+@study
 def handed_over(rng):
     models = {
         "Circle packing": circles,
@@ -231,4 +220,4 @@ def handed_over(rng):
         "Low-pass filter": low_pass_filter,
         "Sparse singular vector": sparse_singular_vector,
     }
-    yield from compare(rng, "dccp", models, "0.83×")
+    yield from compare(rng, "dccp", models)

@@ -5,7 +5,18 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
-from harness import Row, benchmark, fastest, nasdaq, regression, timed
+from harness import (
+    Row,
+    benchmark,
+    by_daqp,
+    excess_over,
+    fastest,
+    moments,
+    regression,
+    study,
+    timed,
+    window,
+)
 
 import cvxsimplex as cs
 
@@ -83,12 +94,13 @@ def path_against_loops(X, y):
 
     seconds, found = timed(ours)
 
-    def is_accurate(solutions):
+    def excess(solutions):
         theirs = [objective(X, y, lam, x) for lam, x in zip(values, solutions)]
-        return np.median(theirs - found.objectives) < 1e-5
+        return np.median(theirs - found.objectives)
 
+    work = f"A `neg_l2` path of 100 values, {n}×{p}"
     loops = {f"CCCP loop, {s}": partial(cccp_loop, X, y, values, s) for s in SETTINGS}
-    return Row(f"path, 100 values, {n}×{p}", seconds, *fastest(loops, is_accurate), 1000)
+    return Row(work, seconds, *fastest(work, loops, excess, 1e-5), 1000)
 
 
 @benchmark
@@ -100,27 +112,32 @@ def one_solve(rng):
         "DCCP": partial(by_dccp, X, y, 0.1),
         "nlp=True, IPOPT": partial(by_nlp, X, y, 0.1, "IPOPT"),
     }
-    best = fastest(peers, lambda x: objective(X, y, 0.1, x) <= result.value + 1e-5)
-    yield Row("(4.3), 150×500", seconds, *best, 100)
+    work = "One solve with `neg_l2`, 150×500"
+    best = fastest(work, peers, lambda x: objective(X, y, 0.1, x) - result.value, 1e-5)
+    yield Row(work, seconds, *best, 100)
 
 
 @benchmark
 def portfolio(rng):
-    mean, factor = nasdaq()
+    for n_stocks in (100, 2196):
+        yield mean_variance(*moments(window(rng, "nasdaq2196", 208, n_stocks)))
 
+
+def mean_variance(mean, factor):
     def solve(**options):
         w = cp.Variable(mean.size)
-        risk = cp.sum_squares(factor @ w) - 5e-3 * mean @ w
-        return cp.Problem(
-            cp.Minimize(risk), [cs.Simplex(w)] if "method" in options else [w >= 0, cp.sum(w) == 1]
-        ).solve(**options)
+        risk = cp.sum_squares(factor @ w) - 0.5 * mean @ w
+        return cp.Problem(cp.Minimize(risk), [w >= 0, cp.sum(w) == 1]).solve(**options)
 
+    work = f"Mean-variance, {mean.size} NASDAQ stocks"
     seconds, value = timed(partial(solve, method="cccp"))
-    peer = {"Clarabel": partial(solve, solver="CLARABEL", **SETTINGS["CLARABEL"])}
-    yield Row("NASDAQ portfolio", seconds, *fastest(peer, lambda v: abs(v / value - 1) < 1e-3), 100)
+    peers = {name: partial(solve, solver=name, **own) for name, own in SETTINGS.items()}
+    budget = np.ones((1, mean.size)), [1], [1]
+    peers["DAQP"] = lambda: by_daqp(2 * factor.T @ factor, -0.5 * mean, *budget)
+    return Row(work, seconds, *fastest(work, peers, excess_over(value), 1e-4), 100)
 
 
-def against_spams(X, y, work, target=None):
+def against_spams(X, y, work, target=None, group=""):
     import spams
 
     XF, YF = np.asfortranarray(X), np.asfortranarray(y[:, None])
@@ -130,7 +147,7 @@ def against_spams(X, y, work, target=None):
     assert losses[0] <= losses[1] * (1 + 1e-9) + 1e-12 * (y @ y)
     excess = losses[1] / max(losses[0], 1e-12 * (y @ y)) - 1
     note = f"SPAMS stops {excess:.1%} above the minimum" * bool(excess > 1e-3)
-    return Row(work, ours, "SPAMS", theirs, target, note)
+    return Row(work, ours, "SPAMS", theirs, target, note, group)
 
 
 @benchmark
@@ -146,16 +163,15 @@ def lstsq(rng):
         (500, 2000),
         (1000, 10000),
     ]
-    rows = []
     for n, p in shapes:
         X, y, _ = regression(rng, n, p, s=min(20, p // 4))
-        rows.append(against_spams(X, y, f"simplex_lstsq, {n}×{p}", 10 if p == 10000 else 0.8))
-        yield rows[-1]
-    mean = np.exp(np.mean(np.log([row.ratio for row in rows])))
-    yield f"simplex_lstsq over those shapes: {mean:.1f}× SPAMS in geometric mean (target 2×)"
+        target = 10 if p == 10000 else 0.8
+        yield against_spams(
+            X, y, f"`simplex_lstsq`, {n}×{p}", target, "`simplex_lstsq` on nine shapes"
+        )
 
 
-@benchmark
+@study
 def wide_memory(rng):
     X, y, _ = regression(rng, 200, 100_000)
     for name, call in [
@@ -167,4 +183,4 @@ def wide_memory(rng):
         call()
         extra = tracemalloc.get_traced_memory()[1] / X.nbytes
         tracemalloc.stop()
-        yield f"{name}, 200×100000: {extra:.2f}× the data in extra memory (target 2.5×)"
+        yield f"{name}, 200×100000: {extra:.2f}× the data in extra memory"

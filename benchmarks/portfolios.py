@@ -4,7 +4,18 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
-from harness import Row, benchmark, fastest, load, nasdaq, timed
+from harness import (
+    Row,
+    benchmark,
+    by_daqp,
+    excess_over,
+    fastest,
+    load,
+    moments,
+    study,
+    timed,
+    window,
+)
 
 import cvxsimplex as cs
 
@@ -17,53 +28,27 @@ PEERS = {
 
 @benchmark
 def limits(rng):
-    mean, factor = nasdaq()
+    mean, factor = moments(window(rng, "nasdaq2196", 208, 2196))
     groups = rng.integers(10, size=mean.size) == np.arange(10)[:, None]
 
     def solve(**options):
         w = cp.Variable(mean.size)
-        constraints = [w >= 0, cp.sum(w) == 1, w <= 0.02, 100 * mean @ w >= 0.5, groups @ w <= 0.11]
-        return cp.Problem(cp.Minimize(cp.sum_squares(100 * factor @ w)), constraints).solve(
-            **options
-        )
+        constraints = [w >= 0, cp.sum(w) == 1, w <= 0.02, mean @ w >= 0.5, groups @ w <= 0.11]
+        return cp.Problem(cp.Minimize(cp.sum_squares(factor @ w)), constraints).solve(**options)
 
     seconds, value = timed(partial(solve, method="cccp"))
     peers = {name: partial(solve, **own) for name, own in PEERS.items()}
-    yield Row(
-        "NASDAQ with caps, a floor and 10 groups",
-        seconds,
-        *fastest(peers, lambda v: abs(v / value - 1) < 1e-4),
-        30,
-    )
-
-
-@benchmark
-def frontier(rng):
-    own = dict(load("sp500_476"))
-    targets = 100 * own["target_return"][::5]
-
-    def build():
-        w, target = cp.Variable(476), cp.Parameter()
-        risk = cp.quad_form(w, 1e4 * own["cov"], assume_PSD=True)
-        return cp.Problem(
-            cp.Minimize(risk), [w >= 0, cp.sum(w) == 1, 100 * own["mean"] @ w == target]
-        ), target
-
-    def loop(options):
-        problem, target = build()
-        return np.array([problem.solve(warm_start=True, **options) for target.value in targets])
-
-    seconds, path = timed(lambda: cs.path(*build(), targets))
-    peers = {f"parametrised {name}": partial(loop, options) for name, options in PEERS.items()}
-    best = fastest(peers, lambda values: np.abs(values / path.objectives - 1).max() < 1e-4)
-    yield Row("Frontier, 100 points, 476 assets", seconds, *best, 50)
+    rows = [np.ones(mean.size), mean, *groups], [1, 0.5, *[0] * 10], [1, np.inf, *[0.11] * 10]
+    peers["DAQP"] = lambda: by_daqp(2 * factor.T @ factor, 0 * mean, *rows, cap=0.02)
+    work = "2196 stocks with caps, a floor and 10 groups"
+    yield Row(work, seconds, *fastest(work, peers, excess_over(value), 1e-4), 30)
 
 
 @benchmark
 def critical_line(rng):
     from cvxcla import CLA
 
-    R = 100 * np.diff(np.log(load("indtrack6")["prices"]), axis=0)[:, rng.permutation(457)[:450]]
+    R = window(rng, "indtrack6", 250, 450)
     mean, cov = R.mean(axis=0), 0.9 * np.cov(R.T) + 0.1 * np.diag(R.var(axis=0))
     box = {"lower_bounds": np.zeros(450), "upper_bounds": np.ones(450)}
     budget = {"a": np.ones((1, 450)), "b": np.ones(1)}
@@ -80,10 +65,16 @@ def critical_line(rng):
     seconds, path = timed(ours)
     between = np.array([np.interp(targets, corners @ mean, column) for column in corners.T]).T
     assert np.allclose(path.solutions, between, atol=1e-6)
-    yield Row("Frontier, 100 points, 450×450 covariance", seconds, "cvxcla", theirs, 2)
+    rows = [np.ones(450), mean]
+    by_points, values = timed(
+        lambda: [by_daqp(2 * cov, 0 * mean, rows, [1, own], [1, own]) for own in targets[::10]]
+    )
+    assert np.allclose(values, path.objectives[::10], rtol=1e-4)
+    best = min((theirs, "cvxcla"), (10 * by_points, "DAQP"))
+    yield Row("A frontier of 100 points, 450 stocks", seconds, best[1], best[0], 2)
 
 
-@benchmark
+@study
 def published_portfolios(rng):
     own, w, target = dict(load("sp500_476")), cp.Variable(476), cp.Parameter()
     for k in (5, 10):
@@ -95,11 +86,11 @@ def published_portfolios(rng):
         yield (
             f"S&P 500 with k = {k}, all 500 targets: "
             f"variance {np.nanmean(excess):+.3%} against the "
-            f"published on average (target 0.1%), at worst {np.nanmax(excess):+.2%} (target 1%)"
+            f"published on average, at worst {np.nanmax(excess):+.2%}"
         )
 
 
-@benchmark
+@study
 def tracking(rng):
     own = load("indtrack6")
     R, r = (100 * np.diff(np.log(own[key]), axis=0) for key in ("prices", "index"))

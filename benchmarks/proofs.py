@@ -6,7 +6,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 from everyday import cvar, returns, simplex
-from harness import Row, benchmark, load, timed
+from harness import Row, load, study, timed
 from sklearn.covariance import ledoit_wolf
 
 import cvxsimplex as cs
@@ -67,18 +67,18 @@ def proof(work, *model):
     return Row(work, seconds, "SCIP", theirs, 100 if theirs > LEAST_LIMIT else None, note)
 
 
-@benchmark
+@study
 def or_library(rng):
     for name in ("port1", "port2", "port4", "port5"):
         cov, mean = 1e4 * load(name)["cov"], 100 * load(name)["mean"]
         for k in (5, 10, 20):
-            yield proof(f"Proof of least variance, {name}, k = {k}", cov, k)
+            yield proof(f"Proof of least variance, k = {k}", cov, k)
         target = np.quantile(mean, rng.uniform(0.5, 0.8))
         rows = partial(lambda mean, target, w: [mean @ w == target], mean, target)
-        yield proof(f"Proof on the frontier with 1% minimums, {name}, k = 10", cov, 10, 0.01, rows)
+        yield proof("Proof on the frontier with 1% minimums, k = 10", cov, 10, 0.01, rows)
 
 
-@benchmark
+@study
 def frontiers(rng):
     for name in ("port1", "port2", "port4", "port5"):
         cov, mean = load(name)["cov"], load(name)["mean"]
@@ -95,7 +95,7 @@ def frontiers(rng):
         )
 
 
-@benchmark
+@study
 def factor_models(rng):
     for name in ("sp500_476", "nasdaq2196"):
         R = returns(name)
@@ -113,11 +113,11 @@ def factor_models(rng):
             ratios.append(seconds / search)
         yield (
             f"Proofs for a ten-factor model of {len(cov)} stocks, k = 5 to 50: at most "
-            f"{max(times):.2g} s, and {max(ratios):.1f}× the search's time (target 10×)"
+            f"{max(times):.2g} s, and {max(ratios):.1f}× the search's time"
         )
 
 
-@benchmark
+@study
 def open_gaps(rng):
     R, stocks = returns("sp500_476"), returns("indtrack6")
     excess = stocks - 100 * np.diff(np.log(load("indtrack6")["index"]))[:, None]
@@ -132,11 +132,11 @@ def open_gaps(rng):
         _, value, gap = np.min(runs, axis=0)
         yield (
             f"{name}, k = 10, after 20 s: a gap of {result.gap:.1%} against SCIP's {gap:.1%} "
-            f"(target half), and a value of {result.value:.4g} against {value:.4g}"
+            f", and a value of {result.value:.4g} against {value:.4g}"
         )
 
 
-@benchmark
+@study
 def points(rng):
     R = returns("sp500_476")
     cov, mean = ledoit_wolf(R)[0], R.mean(axis=0)
@@ -166,7 +166,7 @@ def points(rng):
         )
 
 
-@benchmark
+@study
 def negative_l2(rng):
     sizes = [(60, 200, 4, 0.1), (40, 120, 4, 0.3), (150, 500, 4, 0.1), (150, 500, 10, 0.1)]
     for n, p, s, noise in [*sizes, (300, 1000, 4, 0.1), (300, 500, 20, 0.1)]:
@@ -179,7 +179,7 @@ def negative_l2(rng):
             runs.append(timed(partial(cs.solve, problem, gap=GAP, time_limit=10), 0.1))
         proved = [seconds for seconds, result in runs if result.certified]
         yield (
-            f"Proofs under neg_l2 at λ = 0.3, {n}×{p}, {s} true weights, noise {noise}: "
+            f"Proofs under `neg_l2` at λ = 0.3, {n}×{p}, {s} true weights, noise {noise}: "
             f"{len(proved)} of 3 within 10 s"
             + f", in at most {max(proved, default=0):.2g} s"
             * bool(proved)

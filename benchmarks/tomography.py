@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import product
 
 import numpy as np
-from harness import benchmark
+from harness import study
 
 import cvxsimplex as cs
 from cvxsimplex.estimators import StateTomography
@@ -38,7 +38,7 @@ def random_state(rng, dim, rank):
     return root @ root.conj().T / np.vdot(root, root).real
 
 
-@benchmark
+@study
 def depolarised(rng):
     ratios = []
     for n_qubits, fidelity, shots in product((2, 3, 4, 5), (0.9, 0.96, 0.99), (600, 3000)):
@@ -50,7 +50,7 @@ def depolarised(rng):
     yield (
         "Depolarised GHZ states, 2 to 5 qubits, fidelity 0.9 to 0.99, 600 and 3000 shots: the mean "
         f"infidelity is {min(ratios):.2f}× to {max(ratios):.2f}× the true one "
-        "(target 0.8× to 1.25×)"
+        ""
     )
 
 
@@ -119,7 +119,7 @@ SOURCES = {
 }
 
 
-@benchmark
+@study
 def against_qiskit(rng):
     for name, source in SOURCES.items():
         errors, covered = [], []
@@ -132,12 +132,12 @@ def against_qiskit(rng):
         ours, *theirs = np.mean(errors, axis=0)
         yield (
             f"StateTomography on {name}, 40 trials of 2 and 3 qubits: {ours / min(theirs):.2f}× "
-            f"the Frobenius error of Qiskit's best fitter (target 1×); 95% intervals cover in "
-            f"{np.mean(covered):.0%} (target 90%)"
+            f"the Frobenius error of Qiskit's best fitter; 95% intervals cover in "
+            f"{np.mean(covered):.0%}"
         )
 
 
-@benchmark
+@study
 def against_qiskit_on_more_qubits(rng):
     ratios = {}
     for name, source in SOURCES.items():
@@ -149,4 +149,4 @@ def against_qiskit_on_more_qubits(rng):
         ours, *theirs = np.mean(errors, axis=0)
         ratios[name] = ours / min(theirs)
     listed = "; ".join(f"{name}, {ratio:.2f}×" for name, ratio in ratios.items())
-    yield f"The same error on 8 trials of 4 and 5 qubits (target 1×): {listed}"
+    yield f"The same error on 8 trials of 4 and 5 qubits: {listed}"

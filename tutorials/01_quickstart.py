@@ -34,18 +34,19 @@ members = (
 X = np.column_stack([cross_val_predict(model, features, y) for model in members.values()])
 
 # %%
-# State the problem in CVXPY, and solve it. The first solve on a machine also compiles the inner
-# loops, which takes some seconds once.
+# State the problem in CVXPY, and solve it without the penalty and with it. ``solve`` uses the
+# concave-convex procedure (CCCP): it replaces the penalty by its tangent, solves, and repeats. The
+# first solve on a machine also compiles the inner loops, which takes some seconds once.
 
-beta, lam = cp.Variable(len(members)), cp.Parameter(nonneg=True, value=40.0, name="λ")
+beta, lam = cp.Variable(len(members)), cp.Parameter(nonneg=True, name="λ")
 loss = cp.sum_squares(X @ beta - y) / len(y)
 problem = cp.Problem(cp.Minimize(loss + lam * cs.neg_l2(beta)), [cs.Simplex(beta)])
 
-print(cs.solve(problem))
-for name, weight in zip(members, beta.value):
-    if weight > 0:
-        print(f"{name:>14}: {weight:.3f}")
-print(f"mean squared error {loss.value:.0f}; best member {((X.T - y) ** 2).mean(axis=1).min():.0f}")
+for lam.value in (0.0, 100.0):
+    result = cs.solve(problem)
+    kept = {name: round(float(weight), 2) for name, weight in zip(members, beta.value) if weight}
+    print(f"λ = {lam.value:.0f}: mean squared error {loss.value:.0f} with {kept}")
+print(result)
 
 # %%
 # The path shows every sparsity level, on a grid that comes from the data's own scale.
@@ -55,5 +56,5 @@ plt.savefig("path.png", dpi=120)
 print("The plot of the path is in path.png.")
 
 # %%
-# **Exercise.** Replace the loss by ``cp.sum(cp.huber(X @ beta - y, 30)) / len(y)``. What does the
-# result's ``route`` say now, and why?
+# **Exercise.** Replace the loss by ``cp.mean(cp.huber(X @ beta - y, 30))``. Which members does a
+# robust loss keep?

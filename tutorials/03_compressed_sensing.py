@@ -43,8 +43,11 @@ for place, n in enumerate(counts):
             )
 
 for name, rate in rates.items():
-    plt.plot(counts, rate, "o-", label=name)
-plt.gca().set(xlabel="measurements", ylabel="share recovered", title=f"p = {p}, s = {s}")
+    errors = np.sqrt((rate * (1 - rate)).clip(0) / trials)
+    plt.errorbar(counts, rate, errors, fmt="o-", capsize=3, label=name)
+plt.gca().set(
+    xlabel="measurements", ylabel="share recovered ± standard error", title=f"p = {p}, s = {s}"
+)
 plt.legend()
 plt.show()
 

@@ -2,13 +2,14 @@ r"""
 Regression without tuning
 =========================
 
-With noise, each method proposes supports, and the risk inflation criterion
+With noise, each method proposes supports, and the risk inflation criterion (RIC)
 
 .. math::
 
    \mathrm{RIC}(S) = \min_{\beta \in \Delta_S} \|y - X\beta\|^2 / n + 2\sigma^2 |S| \log(p) / n
 
-chooses among them. ``SimplexRegression`` does that, estimates :math:`\sigma`, and refits. This is
+chooses among them. ``SimplexRegression`` does that, estimates :math:`\sigma`, and refits. The
+method ``"erm"`` is empirical risk minimisation: least squares on the simplex, unpenalised. This is
 experiment S1.2 of the simplex paper; ``--full`` runs it at p = 500 and s = 20.
 """
 
@@ -43,8 +44,8 @@ for _ in range(trials):
 
 names = sorted(errors, key=lambda name: -np.mean(errors[name]))
 ax = plt.subplots(layout="constrained")[1]
-ax.barh(names, [np.mean(errors[name]) for name in names])
-ax.set(xlabel="mean ℓ₂ error", title=f"p = {p}, s = {s}, n = {n}, σ unknown")
+ax.boxplot([errors[name] for name in names], tick_labels=names, orientation="horizontal")
+ax.set(xlabel=f"ℓ₂ error in {trials} trials", title=f"p = {p}, s = {s}, n = {n}, σ unknown")
 plt.show()
 
 # %%
@@ -53,7 +54,7 @@ plt.show()
 
 
 def build(X, y):
-    beta, lam = cp.Variable(p), cp.Parameter(nonneg=True)
+    beta, lam = cp.Variable(p), cp.Parameter(nonneg=True, name="λ")
     objective = cp.sum_squares(X @ beta - y) / len(y) + lam * cs.neg_l2(beta)
     return cp.Problem(cp.Minimize(objective), [cs.Simplex(beta)]), lam
 
@@ -65,6 +66,8 @@ for name, choice in {
     "cross-validation": cs.cross_validate(build, X, y),
 }.items():
     print(f"{name}: λ = {choice.value:.3g}, {np.count_nonzero(choice.solution)} nonzeros of {s}")
+choice.plot().set(title="Cross-validation")
+plt.show()
 
 # %%
 # **Against the paper.** The paper knows σ, and we estimate it. We also refit every method, and the

@@ -17,21 +17,24 @@ import cvxsimplex as cs
 
 rng = np.random.default_rng(0)
 truth = np.append([0.3, 0.25, 0.2, 0.1, 0.08, 0.07], np.zeros(114))
-X = rng.standard_normal((60, 120))
-y = X @ truth + 0.08 * rng.standard_normal(60)
-
 beta, lam = cp.Variable(120), cp.Parameter(nonneg=True)
-loss = cp.sum_squares(X @ beta - y) / 60
-for name, penalty in {
+penalties = {
     "negative ℓ₂": cs.neg_l2(beta),
     "entropy": cp.sum(cp.entr(beta)),
     "logarithm": cp.sum(cp.log(beta + 0.01)),
-}.items():
-    path = cs.path(cp.Problem(cp.Minimize(loss + lam * penalty), [cs.Simplex(beta)]), lam)
-    plt.semilogy(path.sizes, np.linalg.norm(path.solutions - truth, axis=1), ".-", label=name)
+}
+
+for _ in range(4):
+    X = rng.standard_normal((60, 120))
+    y = X @ truth + 0.08 * rng.standard_normal(60)
+    loss = cp.sum_squares(X @ beta - y) / 60
+    for number, penalty in enumerate(penalties.values()):
+        path = cs.path(cp.Problem(cp.Minimize(loss + lam * penalty), [cs.Simplex(beta)]), lam)
+        errors = np.linalg.norm(path.solutions - truth, axis=1)
+        plt.semilogy(path.sizes, errors, f"C{number}.-", linewidth=0.7, markersize=3)
+plt.legend(list(penalties), title="four data sets each")
 plt.axvline(6, color="k", linestyle=":")
 plt.gca().set(xlabel="nonzeros (the truth has 6)", ylabel="ℓ₂ error, without a refit")
-plt.legend()
 plt.show()
 
 # %%

@@ -27,7 +27,14 @@ print(result)
 ax, edge = plt.gca(), (-result.value, result.value)
 for centre, radius in zip(centres.value, radii):
     ax.add_patch(plt.Circle(centre, radius, alpha=0.6))
-ax.set(xlim=edge, ylim=edge, aspect="equal", title="A local optimum, not a proved best")
+ax.set(
+    xlabel="x",
+    ylabel="y",
+    xlim=edge,
+    ylim=edge,
+    aspect="equal",
+    title="A local optimum, not a proved best",
+)
 plt.show()
 
 # %%

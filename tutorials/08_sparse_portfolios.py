@@ -45,9 +45,11 @@ for ax, tau in zip(axes, (1e-4, 5e-3)):
     }
     for name, path in paths.items():
         later = future @ path.solutions.T
-        ax.semilogx(path.sizes, later.mean(axis=0) / later.std(axis=0, ddof=1), ".-", label=name)
+        sharpe, error = later.mean(axis=0) / later.std(axis=0, ddof=1), len(future) ** -0.5
+        ax.semilogx(path.sizes, sharpe, ".-", label=name)
+        ax.fill_between(path.sizes, sharpe - error, sharpe + error, alpha=0.12)
     ax.set(xlabel="holdings", title=f"τ = {tau}")
-axes[0].set_ylabel("hold-out weekly Sharpe ratio")
+axes[0].set_ylabel("later Sharpe ratio ± standard error")
 axes[0].legend()
 print(pd.Series(paths["at most k"].solutions[1], returns.columns).loc[lambda own: own > 0])
 plt.show()

@@ -31,7 +31,7 @@ error = cp.sum_squares(R[:half] @ w - r[:half]) / half
 problem = cp.Problem(cp.Minimize(error), [cs.Simplex(w), cs.Cardinality(w, k, min_weight=0.02)])
 result = cs.solve(problem)
 print(pd.Series(w.value, stocks.columns).nlargest(10).round(3))
-print(f"squared error {result.value:.2e}; without the limit it is at least {result.bound:.2e}")
+print(f"squared error {result.value:.2e}; no choice of stocks has under {result.bound:.2e}")
 
 path = cs.path(problem, k, [1, 2, 3, 5, 7, 10, 15, 20])
 for name, rows in [("fitted weeks", slice(half)), ("later weeks", slice(half, None))]:
@@ -43,7 +43,8 @@ plt.legend()
 plt.show()
 
 # %%
-# The search is local, so the result is not certified, and the bound is that of the convex problem.
+# The search is local. With about as many stocks as weeks the bound stays far under it, and ``gap=``
+# would take very long to close that.
 #
 # **Exercise.** Add ``w <= 0.08``. Which values of k become infeasible, and what does the message
 # of ``cs.solve`` say for one of them?

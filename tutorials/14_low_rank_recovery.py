@@ -18,7 +18,7 @@ import numpy as np
 import cvxsimplex as cs
 from cvxsimplex.estimators import StateTomography
 
-n_qubits, trials = (7, 10) if "--full" in sys.argv else (5, 2)
+n_qubits, trials = (7, 10) if "--full" in sys.argv else (5, 3)
 m, rng = 2**n_qubits, np.random.default_rng(0)
 all_labels, d = ["".join(letters) for letters in product("IXYZ", repeat=n_qubits)], 2 * m - 1
 
@@ -58,8 +58,8 @@ for _ in range(trials):
     errors.append([np.linalg.norm(fit.state_ - state) for fit in fits])
 print("ranks in the last trial:", {name: fit.rank_ for name, fit in zip(methods, fits)})
 ax = plt.subplots(figsize=(6, 3.5), layout="constrained")[1]
-ax.barh(methods, np.mean(errors, axis=0))
-ax.set(xlabel="mean Frobenius error", title="σ = 0.1; only auto is refitted")
+ax.plot(np.transpose(errors), methods, "C0o")
+ax.set(xlabel=f"Frobenius error in {trials} trials", title="σ = 0.1; only auto is refitted")
 plt.show()
 
 # %%

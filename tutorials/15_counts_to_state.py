@@ -43,7 +43,7 @@ print(f"fidelity {fit.fidelity(ghz):.3f}, 95% interval {low:.3f} to {high:.3f} (
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
 figure.colorbar(left.imshow(fit.state_.real, cmap="RdBu_r", vmin=-0.5, vmax=0.5))
-left.set_title("Real part of the state")
+left.set(title="Real part of the state", xlabel="column", ylabel="row")
 for shift, method in enumerate(["auto", "mle"]):
     state = StateTomography(method).fit_counts(counts, bit_order="big").state_
     right.bar(
@@ -52,18 +52,18 @@ for shift, method in enumerate(["auto", "mle"]):
         0.25,
         label=method,
     )
-right.set(yscale="log", ylim=(1e-4, 1.2), xlabel="eigenvalue", title="The truth has 0.9 and 0.1")
+right.set(
+    yscale="log",
+    ylim=(1e-4, 1.2),
+    xlabel="place",
+    ylabel="eigenvalue",
+    title="The truth has 0.9 and 0.1",
+)
 right.legend()
 plt.show()
 
 # %%
-# Qiskit Experiments stores each circuit's bases as ``m_idx``, with qubit 0 first. For a
-# ``StateTomography`` experiment whose circuit has no classical bits of its own::
-#
-#     counts = {
-#         "".join("ZXY"[i] for i in reversed(datum["metadata"]["m_idx"])): datum["counts"]
-#         for datum in experiment_data.data()
-#     }
-#     fit = StateTomography().fit_counts(counts, bit_order="little")
+# Any set of bases will do, down to one shot in each of many random ones. For the way from Qiskit
+# Experiments' results, see :doc:`31_readout_errors`.
 #
 # **Exercise.** Keep only 12 of the 27 bases. Which ones can you not do without?

@@ -30,6 +30,9 @@ plt.show()
 # ones before it. Left to itself, the estimator keeps every pixel that the data shows to belong.
 
 print("pixels chosen automatically:", np.count_nonzero(SparsePCA().fit(X).components_))
+for name, fit in fits.items():
+    restored = fit.inverse_transform(fit.transform(X))
+    print(f"{name}: root mean square error {np.sqrt(np.mean((restored - X) ** 2)):.2f} in a pixel")
 
 # %%
 # **Exercise.** Plot the first component's variance against ``max_nonzeros``. How many pixels give

@@ -1,9 +1,10 @@
-"""The reader of price files that the three portfolio tutorials share."""
+"""The prices that the portfolio tutorials share: from a file, or from a sample."""
 
 import csv
 import sys
 import warnings
 
+import matplotlib.cbook
 import numpy as np
 import pandas as pd
 
@@ -72,3 +73,11 @@ def chronological_order(labels):
     if len(orders) > 1:
         raise ValueError("days cannot be told from months; write dates as 2024-01-31.")
     return list(orders.pop())
+
+
+def sample_returns():
+    """Monthly returns of six stocks from 1997 to 2022, from the prices that Matplotlib ships."""
+    with matplotlib.cbook.get_sample_data("Stocks.csv") as file:
+        table = pd.read_csv(file, comment="#", index_col=0, parse_dates=True)
+    table = table[["IBM", "AAPL", "MSFT", "XRX", "AMZN", "ADBE"]].dropna()
+    return table.resample("MS").first().pct_change().dropna()

@@ -10,7 +10,7 @@ import cvxsimplex as cs
 from cvxsimplex import estimators
 from cvxsimplex.core import options
 
-X, y, _ = regression(0, 40, 12)
+X, y, _ = regression(0, 40, 10)
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def closed_figures():
 
 
 def frontier():
-    """The least ‖w‖² with w₀ ≥ floor is floor² + (1 − floor)² from ½ on, and has no point past 1."""
+    """The least ‖w‖² with w₀ ≥ floor is floor² + (1 − floor)² from ½ to 1; past 1 there is none."""
     w, floor = cp.Variable(2), cp.Parameter(name="floor")
     problem = minimise(cp.sum_squares(w), [cs.Simplex(w), w[0] >= floor])
     return cs.path(problem, floor, [0.9, 0.5, 2, 0.7])
@@ -80,7 +80,7 @@ def test_scores_go_back_to_the_span_of_the_components():
 
 def solved(model, **settings):
     def call(verbose):
-        x = cp.Variable(12)
+        x = cp.Variable(10)
         objective, *limits = model(x, cp.sum_squares(X @ x - y))
         cs.solve(minimise(objective, [cs.Simplex(x), *limits]), verbose=verbose, **settings)
 
@@ -88,8 +88,8 @@ def solved(model, **settings):
 
 
 def on_matrices(verbose):
-    B = cp.Variable((12, 12))
-    cs.solve(minimise(cp.sum_squares(B - X[:12]) + cs.mixed_norm(B, 1)), verbose=verbose)
+    B = cp.Variable((10, 10))
+    cs.solve(minimise(cp.sum_squares(B - X[:10]) + cs.mixed_norm(B, 1)), verbose=verbose)
 
 
 LONG_CALLS = [

@@ -44,7 +44,7 @@ class Maximum:
         return float((self.rows @ x + self.offsets).max())
 
     def majorant(self, pieces: Indices, typical: float) -> Majorant:
-        """The term with the sum of those pieces for m. `typical` is about that sum at the minimum."""
+        """The term with the sum of those pieces for m, which is about `typical` at the minimum."""
         stored = np.concatenate([np.arange(*self.rows.indptr[own : own + 2]) for own in pieces])
         row = np.bincount(self.rows.indices[stored], self.rows.data[stored], self.rows.shape[1])
         offset = self.offsets[pieces].sum()
@@ -124,7 +124,7 @@ def _by_sums(
             break
         bounds[rest] = np.maximum(bounds[rest], found.lower_bound)
         values = (term.rows @ found.point + term.offsets)[rest]
-        n_positive = max(np.count_nonzero(values > _POSITIVE * values.max()), _FEW_PIECES)
+        n_positive = max(int(np.sum(values > _POSITIVE * values.max())), _FEW_PIECES)
         leading, rest = np.split(rest[np.argsort(-values)], [n_positive])
         yield from leading
     yield from rest
