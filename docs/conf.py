@@ -1,3 +1,7 @@
+import ast
+import inspect
+import textwrap
+
 project = "cvxsimplex"
 extensions = [
     "myst_parser",
@@ -10,7 +14,7 @@ html_theme = "furo"
 html_title = project
 html_show_copyright = False
 myst_heading_anchors = 2
-autodoc_typehints = "none"
+maximum_signature_line_length = 90
 autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 default_role = "code"
@@ -25,3 +29,20 @@ sphinx_gallery_conf = {
     "capture_repr": (),
     "write_computation_times": False,
 }
+
+
+def signature_as_written(app, what, name, target, options, signature, returns):
+    """With the source's own names for types, which autodoc would expand into long unions."""
+    function = target.__init__ if what == "class" else target
+    if not inspect.isfunction(function) or function.__code__.co_filename.startswith("<"):
+        return None  # the __init__ of a dataclass has no source
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    if what != "function":
+        del definition.args.args[0]
+    return f"({ast.unparse(definition.args)})", "" if what == "class" else ast.unparse(
+        definition.returns
+    )
+
+
+def setup(app):
+    app.connect("autodoc-process-signature", signature_as_written)

@@ -29,6 +29,16 @@ def test_reference_lists_every_public_name():
     assert sorted(listed) == sorted(cvxsimplex.__all__ + cvxsimplex.estimators.__all__)
 
 
+def test_each_public_name_has_an_example():
+    entries = re.split(r"\.\. auto\w+:: ", (ROOT / "docs" / "reference.md").read_text())[1:]
+    assert [entry for entry in entries if f".{entry.split()[0]}" not in entry] == []
+
+
+def test_each_tutorial_is_among_the_recipes():
+    recipes = (ROOT / "docs" / "recipes.md").read_text()
+    assert [own for own in ROOT.glob("tutorials/[0-9]*.py") if own.name not in recipes] == []
+
+
 def promises():
     """The sentences and table rows of the page of guarantees."""
     text = (ROOT / "docs" / "guarantees.md").read_text()

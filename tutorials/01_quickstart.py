@@ -42,7 +42,7 @@ beta, lam = cp.Variable(len(members)), cp.Parameter(nonneg=True, name="λ")
 loss = cp.sum_squares(X @ beta - y) / len(y)
 problem = cp.Problem(cp.Minimize(loss + lam * cs.neg_l2(beta)), [cs.Simplex(beta)])
 
-for lam.value in (0.0, 100.0):
+for lam.value in (0.0, 100.0, 250.0):
     result = cs.solve(problem)
     kept = {name: round(float(weight), 2) for name, weight in zip(members, beta.value) if weight}
     print(f"λ = {lam.value:.0f}: mean squared error {loss.value:.0f} with {kept}")

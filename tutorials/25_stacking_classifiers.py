@@ -23,7 +23,7 @@ import cvxsimplex as cs
 
 features, classes = load_digits(return_X_y=True)
 members = {
-    "logistic": LogisticRegression(C=0.01, max_iter=200),
+    "logistic": LogisticRegression(C=0.01, max_iter=2000),
     "discriminant": LinearDiscriminantAnalysis(),
     "naive Bayes": GaussianNB(var_smoothing=0.05),
     "3 neighbours": KNeighborsClassifier(3),

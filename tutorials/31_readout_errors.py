@@ -7,8 +7,6 @@ one, the counts follow :math:`C^\top p`, and ``readout=`` puts that into the lik
 here come from Qiskit Experiments on a simulator, and need the ``peers`` extra.
 """
 
-import warnings
-
 import matplotlib.pyplot as plt
 import numpy as np
 from qiskit import QuantumCircuit, transpile
@@ -16,7 +14,6 @@ from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator, noise
 from qiskit_experiments import library
 
-import cvxsimplex as cs
 from cvxsimplex.estimators import StateTomography
 
 circuit = QuantumCircuit(2)
@@ -53,8 +50,7 @@ for datum in results(library.CorrelatedReadoutError([0, 1]), 5000):
 target = Statevector(circuit).data
 ax = plt.subplots(figsize=(7, 2.5), layout="constrained")[1]
 for name, readout in {"as read": None, "with the calibration": calibration}.items():
-    with warnings.catch_warnings(action="ignore", category=cs.ModelWarning):  # of the first fit
-        fit = StateTomography().fit_counts(counts, bit_order="little", readout=readout)
+    fit = StateTomography().fit_counts(counts, bit_order="little", readout=readout)
     print(f"{name}: fidelity {fit.fidelity(target):.3f}, p-value {fit.p_value_:.2g}")
     ax.plot(fit.bootstrap(target, resamples=50), [name] * 2, "C0|-")
     ax.plot(fit.fidelity(target), name, "C0o")

@@ -35,7 +35,7 @@ for _ in range(5):
     squares = cp.sum_squares(p - y)
     models = {
         "least squares": (squares, is_process),
-        "with neg_l2": (squares + 0.1 * cs.neg_l2(J), is_process),
+        "with neg_l2": (squares + 0.03 * cs.neg_l2(J), is_process),
         "with Rank(J, 2)": (squares, [*is_process, cs.Rank(J, 2)]),
         "likelihood": (cp.sum(cp.kl_div(y, p)), is_process),
     }
@@ -52,6 +52,8 @@ ax.set(
 plt.show()
 
 # %%
+# The likelihood does best, since it knows that an outcome which never occurs is measured exactly.
+#
 # A detector is a process whose output is classical. Its effects are the diagonal blocks of the same
 # matrix, and the same constraint makes them sum to :math:`I`.
 

@@ -23,9 +23,10 @@ from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Factors
 from cvxsimplex.solvers.factored.problem import FactoredProblem
 
-_MAX_SWEEPS = 100
-_SWEEP_WORK = 3e7  # over rows · columns · the fewer of them, it gives the number of sweeps
-_LEAST_SWEEPS = 2
+_TRIALS = 4
+_RISE = 0.3  # of the way from one trial to the least t so far
+_MAX_SWEEPS = 30  # in a trial
+_SWEEP_WORK = 2e7  # over rows · columns · the fewer of them, it gives their number
 _CLOSED = 1e-9  # of λ
 
 
@@ -45,7 +46,10 @@ def lower_bound(problem: FactoredProblem, factors: Factors, options: Options) ->
 
 
 def _excess(Z: Array, problem: FactoredProblem, options: Options) -> float:
-    """t − λ. By turns, each part takes what it can at t = λ; the remainder then raises t."""
+    """t − λ. By turns, each part takes what it can at a trial t, and the remainder adds to that.
+
+    The first trial is λ. Later ones are higher, since a remainder costs more than its share.
+    """
     lam = problem.lam
     gamma = problem.gamma
     is_large = np.abs(Z) > gamma**2 * lam  # the last part takes other lines whole
@@ -55,24 +59,39 @@ def _excess(Z: Array, problem: FactoredProblem, options: Options) -> float:
     columns = is_large.any(axis=0)
     if problem.is_psd:
         rows = columns = rows | columns
-    remainder = Z[np.ix_(rows, columns)]
-    shrink_spectrum = _shrink_eigenvalues if problem.is_psd else _shrink_singular_values
-    shrinkages: list[Callable[[Array], Array]] = [
-        lambda A: soft_threshold(A, gamma**2 * lam),
-        lambda A: _shrink_rows(A, gamma * lam),
-        lambda A: _shrink_rows(A.T, gamma * lam).T,
-        lambda A: shrink_spectrum(A, lam),
-    ]
-    parts = [np.zeros_like(remainder) for _ in shrinkages]
-    n_sweeps = _SWEEP_WORK // (remainder.size * min(remainder.shape))
-    for _ in range(int(np.clip(n_sweeps, _LEAST_SWEEPS, _MAX_SWEEPS))):
-        for place, shrink in enumerate(shrinkages):
-            available = remainder + parts[place]
-            remainder = shrink(available)
-            parts[place] = available - remainder
-        if np.abs(remainder).max() <= _CLOSED * lam or options.expired:
+    split = _Split(Z[np.ix_(rows, columns)], gamma, problem.is_psd)
+    affordable = _SWEEP_WORK // (split.remainder.size * min(split.remainder.shape))
+    n_sweeps = int(np.clip(affordable, 1, _MAX_SWEEPS))
+    trial = 0.0
+    least = math.inf
+    for _ in range(_TRIALS):
+        for _ in range(n_sweeps):
+            split.sweep(lam + trial)
+        least = min(least, trial + _dual_norm_ceiling(split.remainder, gamma))
+        if least <= _CLOSED * lam or options.expired:
             break
-    return _dual_norm_ceiling(remainder, gamma)
+        trial += _RISE * (least - trial)
+    return least
+
+
+class _Split:
+    """A matrix as four parts and a remainder."""
+
+    def __init__(self, Z: Array, gamma: float, is_psd: bool) -> None:
+        self.remainder = Z
+        self._shrinkages: list[Callable[[Array, float], Array]] = [
+            lambda A, t: soft_threshold(A, gamma**2 * t),
+            lambda A, t: _shrink_rows(A, gamma * t),
+            lambda A, t: _shrink_rows(A.T, gamma * t).T,
+            _shrink_eigenvalues if is_psd else _shrink_singular_values,
+        ]
+        self._parts = [np.zeros_like(Z) for _ in self._shrinkages]
+
+    def sweep(self, t: float) -> None:
+        for place, shrink in enumerate(self._shrinkages):
+            available = self.remainder + self._parts[place]
+            self.remainder = shrink(available, t)
+            self._parts[place] = available - self.remainder
 
 
 def _dual_norm_ceiling(Z: Array, gamma: float) -> float:

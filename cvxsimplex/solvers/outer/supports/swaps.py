@@ -139,7 +139,7 @@ class SwapEstimates:
         adapting = self._adapting
         by_gradient = np.abs(model.gradient).max() / (np.abs(model.x).sum() or 1.0)
         typical = model.hessian.diagonal[adapting if adapting.size else counts.places].mean()
-        scale = typical + _LEAST_CURVATURE * by_gradient + _TINY
+        scale = (typical + _LEAST_CURVATURE * by_gradient) or 1.0
         sizes = np.abs(model.binding_rows)
         on_support = sizes[:, adapting].max(axis=1, initial=0.0)
         row_scales = np.maximum(on_support, _LEAST_ROW_SCALE * sizes.max(axis=1))
