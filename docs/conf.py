@@ -1,6 +1,9 @@
 import ast
 import inspect
+import logging
 import textwrap
+
+logging.getLogger("qiskit").setLevel(logging.WARNING)  # the theme lowers the root logger's level
 
 project = "cvxsimplex"
 extensions = [
@@ -22,6 +25,7 @@ napoleon_use_ivar = True
 sphinx_gallery_conf = {
     "examples_dirs": "../tutorials",
     "gallery_dirs": "gallery",
+    "backreferences_dir": "gallery/backreferences",
     "filename_pattern": r"[/\\]\d+_",
     "ignore_pattern": r"prices\.py",
     "within_subsection_order": "FileNameSortKey",

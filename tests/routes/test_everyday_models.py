@@ -344,3 +344,11 @@ def test_a_steep_loss_sets_no_scale_for_the_certificate(seed):
     result = cs.solve(cp.Problem(cp.Minimize(loss), simplex(w)))
     expected = cp.Problem(cp.Minimize(loss), simplex(w)).solve(solver="CLARABEL")
     assert result.value == pytest.approx(expected, rel=1e-4, abs=1e-5)
+
+
+def test_a_wide_exact_fit_is_not_taken_for_a_dense_solution():
+    rng = np.random.default_rng(0)
+    X, w = rng.standard_normal((200, 5000)), cp.Variable(5000)
+    loss = cp.sum_squares(X @ w - X.mean(axis=1))
+    result = cs.solve(cp.Problem(cp.Minimize(loss), [cs.Simplex(w)]))
+    assert result.route == "native (active set)" and result.value < 1e-12

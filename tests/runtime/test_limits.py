@@ -188,7 +188,7 @@ def test_one_mixed_norm_and_one_conic_limit_on_rank():
             cs.solve(problem)
 
 
-@pytest.mark.promise("On many simplices with one design, `Cardinality` with `axis` searches")
+@pytest.mark.promise("On many simplices with one design, `Cardinality` with `axis` gives each")
 def test_many_targets_are_searched_without_restarts(monkeypatch):
     efforts, run = [], SupportSearch.run
 

@@ -30,13 +30,14 @@ from cvxsimplex.core.solution import Multipliers, Solution
 from cvxsimplex.core.status import Status
 from cvxsimplex.solvers.convex.base import CLEAR_GAIN, ProblemSolver
 from cvxsimplex.solvers.convex.reciprocal import MultiplierSearch
-from cvxsimplex.solvers.convex.saddle_form import has_cheap_dense_steps
+from cvxsimplex.solvers.convex.saddle_form import count_rows, has_cheap_dense_steps
 from cvxsimplex.solvers.qp import hessian
-from cvxsimplex.solvers.qp.active_set import ActiveSet
+from cvxsimplex.solvers.qp.active_set import MAX_SUPPORT, ActiveSet
 
 _ROUNDING = 1e-14  # of the terms that the loss sums, for each linear row
 _MAX_PROOF_DIM = 2000  # curvature proofs form the whole Hessian
 _DENSE = 150  # nonzeros, from which it yields to a solver whose time does not grow as their cube
+_NONZEROS_PER_ROW = 2  # or more than that, since the other's time grows as the cube of the rows
 
 # From the gradient at a solution to its multipliers and their duality gap, which cost a solve.
 MultiplierRule: TypeAlias = Callable[[Array], tuple[Multipliers, float]]
@@ -63,7 +64,8 @@ class QuadraticSolver(ProblemSolver):
 
     def _first_active_set(self, near: Array | None) -> ActiveSet:
         if self.problem.is_convex and has_cheap_dense_steps(self.problem):
-            return ActiveSet(self.problem, near, _DENSE)
+            max_support = max(_DENSE, _NONZEROS_PER_ROW * count_rows(self.problem))
+            return ActiveSet(self.problem, near, min(max_support, MAX_SUPPORT))
         return ActiveSet(self.problem, near)
 
     @property

@@ -79,10 +79,15 @@ def has_cheap_dense_steps(problem: Problem) -> bool:
     dim = problem.domain.dim
     if dim <= _LEAST_DIM:
         return False
-    quadratic = smooth_part(problem.loss)
-    n_rows = len(problem.linear_constraints.rows)
-    n_rows += sum(term.target.size for _, term in quadratic.terms if isinstance(term, LeastSquares))
-    return n_rows <= _FEW_ROWS * dim and all(is_diagonal(f.matrix) for _, f in _forms(quadratic))
+    forms = _forms(smooth_part(problem.loss))
+    return count_rows(problem) <= _FEW_ROWS * dim and all(is_diagonal(f.matrix) for _, f in forms)
+
+
+def count_rows(problem: Problem) -> int:
+    """Those of a quadratic problem's constraints and of its squared residuals."""
+    terms = (term for _, term in smooth_part(problem.loss).terms)
+    n_residuals = sum(term.target.size for term in terms if isinstance(term, LeastSquares))
+    return len(problem.linear_constraints.rows) + n_residuals
 
 
 class SaddleForm:
