@@ -69,7 +69,7 @@ def held_out_likelihood(rng):
             print(f"    {name}, {n}×{d}: {lead:+.3f}")
     worst, skewed = min(leads, key=leads.get), [leads[own] for own in leads if "skewed" in own]
     yield (
-        f"MixtureDensity against the better of GaussianMixture with BIC and a kernel estimate, "
+        f"`MixtureDensity` against the better of GaussianMixture with BIC and a kernel estimate, "
         f"{len(leads)} shapes and sizes in 1 to 3 dimensions: {np.mean(list(leads.values())):+.3f} "
         f"nats on average, {np.mean(skewed):+.3f} on skewed data, and at worst {leads[worst]:+.3f} "
         f"({worst})"

@@ -53,8 +53,8 @@ def phase_samples(rng):
         ]
         yield (
             f"Phase retrieval, d = 1000, {'±1' if flat else 'Gaussian'} "
-            f"s = {s}: {rate:.0%} of 50 at n = {n} "
-            f". Samples for 50%: "
+            f"s = {s}: {rate:.0%} of 50 at n = {n}. "
+            "Samples for 50%: "
             + ", ".join(f"{name} {half:.0f}" for name, half in zip(methods, halves))
         )
 

@@ -131,7 +131,7 @@ def open_gaps(rng):
         runs = [by_scip(problem, 20) for problem in integer_forms(cov, 10)]
         _, value, gap = np.min(runs, axis=0)
         yield (
-            f"{name}, k = 10, after 20 s: a gap of {result.gap:.1%} against SCIP's {gap:.1%} "
+            f"{name}, k = 10, after 20 s: a gap of {result.gap:.1%} against SCIP's {gap:.1%}"
             f", and a value of {result.value:.4g} against {value:.4g}"
         )
 

@@ -49,8 +49,7 @@ def depolarised(rng):
         ratios.append(np.mean([1 - fit.fidelity(ghz) for fit in fits]) / (1 - fidelity))
     yield (
         "Depolarised GHZ states, 2 to 5 qubits, fidelity 0.9 to 0.99, 600 and 3000 shots: the mean "
-        f"infidelity is {min(ratios):.2f}× to {max(ratios):.2f}× the true one "
-        ""
+        f"infidelity is {min(ratios):.2f}× to {max(ratios):.2f}× the true one"
     )
 
 
@@ -131,7 +130,7 @@ def against_qiskit(rng):
             covered.append(low - 1e-12 <= np.vdot(target, truth @ target).real <= high + 1e-12)
         ours, *theirs = np.mean(errors, axis=0)
         yield (
-            f"StateTomography on {name}, 40 trials of 2 and 3 qubits: {ours / min(theirs):.2f}× "
+            f"`StateTomography` on {name}, 40 trials of 2 and 3 qubits: {ours / min(theirs):.2f}× "
             f"the Frobenius error of Qiskit's best fitter; 95% intervals cover in "
             f"{np.mean(covered):.0%}"
         )

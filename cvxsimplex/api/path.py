@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxsimplex.api.grids.limits import is_limit, limit_values
-from cvxsimplex.api.grids.weights import is_weight, weight_scale
+from cvxsimplex.api.grids.weights import is_weight, mixed_norm_weights, weight_scale
 from cvxsimplex.api.parameters import set_value
 from cvxsimplex.api.source import with_source
 from cvxsimplex.api.types import Keywords
@@ -42,8 +42,9 @@ def path(
     the `Path` lists them in the order given. The problem and the Parameter are left as they were.
 
     Without `values`, a weight in the objective runs from zero until the solution is a vertex, on
-    a grid that is refined where the size jumps. A limit in a constraint runs over the range in
-    which it is both feasible and binding.
+    a grid that is refined where the size jumps; that of a `mixed_norm` on factors runs from a
+    twentieth of the weight that gives zero. A limit in a constraint runs over the range in which
+    it is both feasible and binding.
 
     Args:
         variable: The variable to report, where several are on sets.
@@ -93,6 +94,8 @@ class _PathSolver:
             grid = limit_values(statement, parameter, self._solve, self._options)
             return problems.trace(grid, start)
         if is_weight(statement, parameter):
+            if (grid := mixed_norm_weights(statement, parameter)) is not None:
+                return problems.trace(grid, start)
             return problems.explore(partial(weight_scale, statement, parameter), start)
         raise InputError("Pass `values` for a Parameter that is a divisor, or is negative.")
 

@@ -28,7 +28,7 @@ from cvxsimplex.inputs.arrays import as_array
 from cvxsimplex.inputs.labels import rows_like
 from cvxsimplex.inputs.numbers import as_number
 from cvxsimplex.inputs.options import read_options
-from cvxsimplex.statistics.phase_retrieval.design import formed, scaled_sensing
+from cvxsimplex.statistics.phase_retrieval.design import ScaledDesign, formed
 from cvxsimplex.statistics.phase_retrieval.heuristic import Attempts, recover
 from cvxsimplex.statistics.phase_retrieval.programme import fit_programme
 from cvxsimplex.statistics.phase_retrieval.selection import could_be_chance
@@ -52,8 +52,8 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
     the Hermitian part of UVᴴ, times the root of its eigenvalue.
 
     It warns when the fit leaves more than a quarter of y's variance unexplained, when the search
-    among the columns alone could account for it, when another signal fits about as well, and when
-    only one of several attempts came to an inexact fit.
+    among the columns alone could account for it, when another signal fits about as well or may do
+    so, and when only one of several attempts came to an inexact fit.
 
     Args:
         lam: λ in that programme. The poster's authors use 4σ √(s (1 + ln(d / s)) / n).
@@ -68,7 +68,8 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
         coef_: β, with its largest entry positive.
         support_: The indices of its nonzeros.
         outliers_: The indices of the measurements that were left out.
-        unexplained_: The residual variance over y's variance, without those.
+        unexplained_: The residual variance over y's variance, without those, and with any
+            rows of X that are far longer than the others scaled down.
         factors_: (U, V) for the programme; None for the heuristic.
         objective_: The programme's objective there, an upper bound on its minimum; or None.
     """
@@ -136,10 +137,10 @@ class SparsePhaseRetrieval(LabelledRegressor, BaseEstimator):
 
     def _fit_heuristic(self, X: Matrix | LinearOperator, y: Array, options: Options) -> str:
         """Return the reason to doubt the fit, if there is one."""
-        sensing, column_scales = scaled_sensing(X)
-        attempts = recover(sensing, y, options)
+        design = ScaledDesign.of(X)
+        attempts = recover(design.sensing, y / design.row_scales**2, options)
         best = attempts.best
-        self._store(best.signal / column_scales, best.unexplained, best.is_outlier)
+        self._store(best.signal / design.column_scales, best.unexplained, best.is_outlier)
         return _doubt(attempts)
 
     def _fit_programme(self, X: Matrix | LinearOperator, y: Array, options: Options) -> str:
@@ -201,6 +202,16 @@ def _doubt(attempts: Attempts) -> str:
         return (
             "The data do not determine the signal: a quite different one fits about as well as "
             "coef_. More measurements, or another mask, help."
+        )
+    if attempts.may_be_hologram:
+        return (
+            "The fit has a few strong entries and many weak ones. Behind a few masks, such a fit "
+            "can imitate a far sparser signal, so coef_ may be wrong; more masks help."
+        )
+    if best.rests_on_few_rows and best.is_outlier.any():
+        return (
+            "Few rows of X see the signal, and the fit leaves out some. Unless those in outliers_ "
+            "are faulty, the relative signs or phases in coef_ are wrong."
         )
     if attempts.is_unconfirmed:
         return (

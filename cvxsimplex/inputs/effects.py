@@ -37,8 +37,16 @@ class Effects:
         if not given:
             raise InputError("effects is an empty tuple; pass at least one array.")
         read = cls(tuple(_subsystem(array, isinstance(effects, tuple)) for array in given))
-        require_memory(f"A measurement of {read.size} outcomes", _BYTES_PER_OUTCOME * read.size)
+        what = f"A measurement of {read.size} outcomes{read.hint}"
+        require_memory(what, _BYTES_PER_OUTCOME * read.size)
         return read
+
+    @property
+    def hint(self) -> str:
+        """For an error that a misread tuple can cause."""
+        if len(self.subsystems) == 1:
+            return ""
+        return " (a tuple stands for subsystems; for one system's effects, pass a list)"
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -135,7 +135,9 @@ def measurement_probabilities(B: ExpressionLike, effects: EffectsLike) -> cp.Exp
     matrix = as_square_affine("B", B)
     read = Effects.read(effects)
     if read.dim != matrix.shape[0]:
-        raise InputError(f"The effects act on dimension {read.dim}, but B is {matrix.shape}.")
+        raise InputError(
+            f"The effects act on dimension {read.dim}{read.hint}, but B is {matrix.shape}."
+        )
     atom = MeasurementProbabilities(matrix, read.size, read.operator(matrix.is_complex()))
     atom.sees_phases = read.sees_phases
     return atom

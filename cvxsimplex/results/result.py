@@ -53,7 +53,7 @@ class Result:
         return len(self.history)
 
     def __repr__(self) -> str:
-        proof = "proved globally optimal" if self.certified else "not proved globally optimal"
+        proof = "certified to the gap below" if self.certified else "not certified as global"
         lines = {
             "status": f"{self.status}, {proof}" if math.isfinite(self.value) else self.status,
             "value": f"{self.value:.7g}",

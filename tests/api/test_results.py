@@ -29,10 +29,10 @@ def frontier():
 def test_a_result_prints_its_verdict_and_gap():
     w = cp.Variable(2)
     lines = str(cs.solve(minimise(cp.sum_squares(w), [cs.Simplex(w)]))).splitlines()
-    assert lines[:2] == ["status  optimal, proved globally optimal", "value   0.5"]
+    assert lines[:2] == ["status  optimal, certified to the gap below", "value   0.5"]
     local = cs.Result(2.0, "optimal", False, 1.5, "native", [2.0])
-    assert "not proved" in str(local) and "gap     0.25" in str(local)
-    assert "proved" not in str(cs.solve(minimise(w[0], [cs.Simplex(w), w >= 1])))
+    assert "not certified" in str(local) and "gap     0.25" in str(local)
+    assert "certified" not in str(cs.solve(minimise(w[0], [cs.Simplex(w), w >= 1])))
 
 
 def test_a_path_as_a_frame():

@@ -114,3 +114,28 @@ def test_time_limit_and_progress(capsys):
     with pytest.warns(cs.LimitWarning, match="time_limit"):
         fit = SparsePhaseRetrieval(time_limit=0, verbose=True).fit(X, y)
     assert np.isfinite(fit.coef_).all() and "attempts" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_of_unequal_gain(seed):
+    X, _, signal = gaussian(seed, 300, 100, 5, is_complex=False)
+    X *= np.random.default_rng(seed).lognormal(0, 2, (300, 1))
+    fit = SparsePhaseRetrieval().fit(X, (X @ signal) ** 2)
+    assert error(fit.coef_, signal) < 1e-8 and fit.outliers_.size == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_photon_counts_under_a_sparse_design(seed):
+    rng, signal = np.random.default_rng(seed), np.pad([10.0, -10, 20, 15, -8], (0, 95))
+    X = rng.standard_normal((1500, 100)) * (rng.random((1500, 100)) < 0.07)
+    fit = SparsePhaseRetrieval().fit(sp.csr_array(X), rng.poisson((X @ signal) ** 2))
+    assert fit.support_.tolist() == [0, 1, 2, 3, 4] and fit.outliers_.size == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_very_sparse_signal_behind_masks_is_wrong_in_silence(seed):
+    rng = np.random.default_rng(seed)
+    X, signal = diffraction(np.exp(7j * rng.random((3, 16, 16)))), sparse_signal(rng, 256, 3)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = SparsePhaseRetrieval().fit(X, np.abs(X @ signal) ** 2).coef_
+    assert error(found, signal) < 1e-6 or caught[0].category is cs.ModelWarning

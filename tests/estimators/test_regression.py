@@ -253,3 +253,13 @@ def test_score_matches_rows_by_label():
     labels = [f"row {i}" for i in range(len(y))]
     shuffled = pd.DataFrame(X, labels), pd.Series(y, labels)[::-1]
     assert fit.score(*shuffled) == pytest.approx(fit.score(X, y))
+
+
+def test_a_dense_truth_gets_the_plain_fit_where_many_fits_are_exact():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((60, 150)) + rng.standard_normal((60, 1))
+        y = X.mean(axis=1) + 0.02 * rng.standard_normal(60)
+        np.testing.assert_allclose(
+            SimplexRegression().fit(X, y).coef_, cs.simplex_lstsq(X, y), atol=1e-7
+        )

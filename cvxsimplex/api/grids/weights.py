@@ -13,14 +13,18 @@ import numpy as np
 
 from cvxsimplex.api.parameters import set_value
 from cvxsimplex.core.arrays import Array
+from cvxsimplex.core.errors import Declined
 from cvxsimplex.expressions import internals as cx
 from cvxsimplex.expressions.linear import expand
 from cvxsimplex.expressions.trees import nodes
 from cvxsimplex.expressions.values import Evaluator
 from cvxsimplex.expressions.weights import Weights
+from cvxsimplex.lowering.mixed import lower_to_factors
 from cvxsimplex.model.statement import Statement
+from cvxsimplex.routes.mixed import find_mixed_norm
 
 _KEPT_SHARE = 0.1  # of the point, on the move to a vertex
+_MIXED_NORM_SHARES = np.geomspace(0.05, 1.05, 20)  # of the weight that gives zero
 
 
 def is_weight(statement: Statement, parameter: cp.Parameter) -> bool:
@@ -72,3 +76,24 @@ def _term_changes(statement: Statement, start: Array, ends: list[Array]) -> Arra
 
 def _is_affine_without_parameters(expr: cp.Expression) -> bool:
     return expr.is_affine() and not expr.parameters()
+
+
+def mixed_norm_weights(statement: Statement, parameter: cp.Parameter) -> Array | None:
+    """Up to about where the solution is zero, if the Parameter weighs a mixed norm on factors.
+
+    Weights near zero are left out: their solutions have full rank, and take the longest.
+    """
+    if (norm := find_mixed_norm(statement)) is None:
+        return None
+    from cvxsimplex.solvers.factored.second_order import weight_for_zero  # this imports Numba
+
+    try:
+        set_value(parameter, 2.0)
+        doubled = lower_to_factors(statement, norm)
+        set_value(parameter, 1.0)
+        problem = lower_to_factors(statement, norm)
+    except Declined:
+        return None
+    if not np.isclose(doubled.lam, 2 * problem.lam):
+        return None
+    return (weight_for_zero(problem) / problem.lam or 1.0) * _MIXED_NORM_SHARES

@@ -1,5 +1,6 @@
 """What the outer methods ask of a convex solver, native or conic."""
 
+import heapq
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -9,12 +10,15 @@ from typing import ClassVar
 import numpy as np
 
 from cvxsimplex.core.arrays import Array, inner
+from cvxsimplex.core.domains import SimplexDomain
 from cvxsimplex.core.errors import Declined
 from cvxsimplex.core.majorant import Majorant, NonconvexObjective, majorant_at
 from cvxsimplex.core.options import Options, StartBudget
 from cvxsimplex.core.problem import Part, Problem
 from cvxsimplex.core.solution import Solution
 
+_MAX_EXCHANGES = 100
+_EXCHANGES_TRIED = 5
 CLEAR_GAIN = 10  # times a solver's objective tolerance: a gain that rounding cannot explain
 
 
@@ -54,6 +58,10 @@ class ConvexSolver(ABC):
     @abstractmethod
     def random_point(self, rng: np.random.Generator) -> Array:
         """A point at which to majorise, for a restart."""
+
+    def exchanges(self, x: Array) -> list[Array]:
+        """A few promising starts near a local minimum of a small problem."""
+        return []
 
     def minimize_with_bound(self, majorant: Majorant, cutoff: float) -> Solution:
         """`minimize`, with a lower bound on the majorised problem. It may stop at `cutoff`."""
@@ -129,6 +137,19 @@ class ProblemSolver(ConvexSolver):
 
     def random_point(self, rng: np.random.Generator) -> Array:
         return self.problem.domain.random_point(rng)
+
+    def exchanges(self, x: Array) -> list[Array]:
+        """The best of the points at which one weight has moved, whole, to another entry."""
+        is_small = np.count_nonzero(x) * x.size <= _MAX_EXCHANGES
+        if not (is_small and isinstance(self.problem.domain, SimplexDomain)):
+            return []
+        units = np.eye(x.size)
+        moves = (
+            x[i] * (units[j] - units[i]) for i in np.flatnonzero(x) for j in range(x.size) if j != i
+        )
+        return heapq.nsmallest(
+            _EXCHANGES_TRIED, (x + move for move in moves), self.problem.objective
+        )
 
     def with_gap(self, solution: Solution, gap: float) -> Solution:
         """Add the bound that follows from the duality gap of the step majorised at the solution.

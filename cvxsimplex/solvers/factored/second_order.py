@@ -24,6 +24,7 @@ from cvxsimplex.core.mixed_norm import (
     alternating_maximum,
     best_direction,
     dual_gauge,
+    no_factors,
     unit_columns,
 )
 from cvxsimplex.solvers.factored.gradients import NegativeGradient, adjoint
@@ -41,6 +42,18 @@ def violating_atom(
     problem: FactoredProblem, atoms: Array, Z: NegativeGradient, tol: float
 ) -> Atom | None:
     """An atom with ⟨Z, uvᵀ⟩ > λ θ(u, v), if the search finds one."""
+    best = _best_atom(problem, atoms, Z)
+    return best if best.ratio > problem.lam * (1 + _CLEAR_VIOLATION * tol) else None
+
+
+def weight_for_zero(problem: FactoredProblem) -> float:
+    """The least λ at which the search finds no way down from B = 0."""
+    atoms = problem.atoms(no_factors(problem.loss.shape))
+    _, Z = problem.loss.at(*problem.factors(atoms))
+    return max(_best_atom(problem, atoms, Z).ratio, 0.0)
+
+
+def _best_atom(problem: FactoredProblem, atoms: Array, Z: NegativeGradient) -> Atom:
     n_rows, _ = problem.loss.shape
     gamma = problem.gamma
     rows = _rows_to_check(problem, atoms, Z)
@@ -50,11 +63,9 @@ def violating_atom(
     if problem.is_psd:
         places = np.union1d(best_rows, np.argsort(-Z.diagonal().real)[:_DIAGONAL_STARTS])
         shift = dual_gauges.max() * (1 + gamma)
-        best = _best_symmetric_atom(Z, unit_columns(n_rows, places), gamma, shift)
-    else:
-        starts = np.hstack([unit_columns(n_rows, best_rows), np.ones((n_rows, 1))])
-        best = alternating_maximum(Z, adjoint(Z), adjoint(Z) @ starts, gamma)
-    return best if best.ratio > problem.lam * (1 + _CLEAR_VIOLATION * tol) else None
+        return _best_symmetric_atom(Z, unit_columns(n_rows, places), gamma, shift)
+    starts = np.hstack([unit_columns(n_rows, best_rows), np.ones((n_rows, 1))])
+    return alternating_maximum(Z, adjoint(Z), adjoint(Z) @ starts, gamma)
 
 
 def _rows_to_check(problem: FactoredProblem, atoms: Array, Z: NegativeGradient) -> Indices:

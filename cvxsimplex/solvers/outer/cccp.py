@@ -11,6 +11,7 @@ need not be the global minimum. Two things are added to the paper's iteration:
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -56,15 +57,35 @@ def minimize(
         good_enough=first.lower_bound + CLEAR_GAIN * solver.objective_tolerance,
         is_portable=solver.is_portable,
     )
-    return restarts.improve(first, n_starts) or first
+    best = restarts.improve(first, n_starts) or first
+    nearby = solver.exchanges(best.point)
+    from_nearby = replace(restarts, descend=partial(_from_listed, make_solver, options, nearby))
+    return from_nearby.improve(best, 1 + len(nearby)) or best
+
+
+def _from_listed(
+    make_solver: Callable[[], ConvexSolver],
+    options: Options,
+    starts: list[Array],
+    number: int,
+    _: object,
+) -> Solution | None:
+    """`Multistart` numbers its further descents from one."""
+    return _restart(make_solver(), starts[number - 1], options)
 
 
 def _from_random_point(
     make_solver: Callable[[], ConvexSolver], options: Options, _: int, rng: np.random.Generator
 ) -> Solution | None:
     solver = make_solver()
+    with suppress(*solver.breakdowns):
+        return _restart(solver, solver.random_point(rng), options)
+    return None
+
+
+def _restart(solver: ConvexSolver, start: Array, options: Options) -> Solution | None:
     try:
-        return solver.finish(descend(solver, solver.random_point(rng), options))
+        return solver.finish(descend(solver, start, options))
     except solver.breakdowns:  # the first descent's answer stands
         return None
 

@@ -13,9 +13,9 @@ from itertools import islice
 
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, norm
+from cvxsimplex.core.arrays import Array, Mask, norm
 from cvxsimplex.core.options import Options
-from cvxsimplex.core.sensing import FormedSensing, Sensing
+from cvxsimplex.core.sensing import FormedSensing, Sensing, intensities
 from cvxsimplex.runtime.parallel import progress
 from cvxsimplex.solvers.factored.amplitudes import fit_amplitudes
 from cvxsimplex.statistics.phase_retrieval.outliers import too_bright
@@ -27,13 +27,17 @@ _SAME_SIGNAL = 0.95  # the cosine from which two attempts agree
 _GOOD_FIT = 0.02  # the unexplained share under which an attempt needs no confirmation
 _FAIR_FIT = 0.2  # and under which one more attempt must agree with it
 _CONFIRMATIONS_OF_POOR_FIT = 3
+_EXACT_FIT = 1e-12
+_FEW_STRONG = 30  # entries, by the participation ratio
+_MANY_WEAK = 6  # nonzeros for each of them
 
 
 @dataclass(frozen=True, eq=False)
 class Attempts:
-    """What the attempts found, the best first."""
+    """What the attempts found, the best first. `is_masked` says that X is a masked transform."""
 
     recoveries: list[Recovery]
+    is_masked: bool = False
 
     @property
     def best(self) -> Recovery:
@@ -50,10 +54,24 @@ class Attempts:
         return is_inexact and len(self.recoveries) > 1 and self.n_confirmations == 0
 
     @property
+    def may_be_hologram(self) -> bool:
+        """Behind a few masks, a strong entry with many weak ones can imitate a sparser signal."""
+        energies = intensities(self.best.signal)
+        if not self.is_masked or self.best.unexplained < _EXACT_FIT or not energies.any():
+            return False
+        n_strong = energies.sum() ** 2 / (energies @ energies)
+        return bool(n_strong < _FEW_STRONG and np.count_nonzero(energies) > _MANY_WEAK * n_strong)
+
+    @property
     def is_ambiguous(self) -> bool:
         """Whether another signal fits about as well as the best."""
         ceiling = self.best.bic + _SIMILAR_BIC * self.best.is_outlier.size
-        rivals = (other for other in self.recoveries if other.bic < ceiling)
+        most_outliers = self.best.is_outlier.sum()
+        rivals = (
+            other
+            for other in self.recoveries
+            if other.bic < ceiling and other.is_outlier.sum() <= most_outliers
+        )
         return not all(_agree(self.best, other) for other in rivals)
 
 
@@ -64,28 +82,35 @@ def recover(X: Sensing, y: Array, options: Options) -> Attempts:
     if mean_intensity == 0:
         zero = np.zeros(X.shape[1], complex if X.is_complex else float)
         return Attempts([Recovery(zero, 0.0, float(y.any()), is_bright)])
-    found = _attempts(X, y / mean_intensity, is_bright, options).recoveries
-    return Attempts([replace(own, signal=own.signal * np.sqrt(mean_intensity)) for own in found])
+    found = _attempts(X, y / mean_intensity, is_bright, options)
+    scale = np.sqrt(mean_intensity)
+    return replace(
+        found, recoveries=[replace(own, signal=own.signal * scale) for own in found.recoveries]
+    )
 
 
-def _attempts(X: Sensing, y: Array, is_bright: Array, options: Options) -> Attempts:
+def _attempts(X: Sensing, y: Array, is_bright: Mask, options: Options) -> Attempts:
     plausible = np.where(is_bright, np.nan, y)
+    is_masked = has_flat_marginals(X, y)
     # Masked transforms can give two sparse signals the same intensities.
-    least = options.starts if isinstance(X, FormedSensing) and has_flat_marginals(X, y) else 1
+    least = options.starts if is_masked and isinstance(X, FormedSensing) else 1
     all_atoms = starts(X, plausible, np.random.default_rng(options.seed), options)
     label = "attempts" if options.verbose else None
     attempts = Attempts([])
     for atoms in progress(islice(all_atoms, options.starts), label, options.starts):
         signal = _rough_signal(X, plausible, atoms, options)
         recoveries = [*attempts.recoveries, select_and_refit(X, y, signal, options)]
-        attempts = Attempts(sorted(recoveries, key=lambda recovery: recovery.bic))
-        is_confirmed = attempts.n_confirmations >= _confirmations_needed(attempts.best)
-        if (is_confirmed and len(recoveries) >= least) or options.expired:
+        attempts = Attempts(sorted(recoveries, key=lambda recovery: recovery.bic), is_masked)
+        is_confirmed = attempts.n_confirmations >= _confirmations_needed(attempts.best, is_bright)
+        is_over = is_confirmed and len(recoveries) >= least and not attempts.may_be_hologram
+        if is_over or options.expired:
             break
     return attempts
 
 
-def _confirmations_needed(recovery: Recovery) -> int:
+def _confirmations_needed(recovery: Recovery, is_bright: Mask) -> int:
+    if (recovery.is_outlier & ~is_bright).any():  # those may be the rows that refute it
+        return _CONFIRMATIONS_OF_POOR_FIT
     if recovery.unexplained < _GOOD_FIT:
         return 0
     if recovery.unexplained < _FAIR_FIT:

@@ -24,7 +24,7 @@ from cvxsimplex.core.arrays import Array, Indices, Mask
 from cvxsimplex.core.options import Options
 from cvxsimplex.core.sensing import Sensing, intensities
 from cvxsimplex.solvers.factored.gauss_newton import IntensityFit, fit_intensities, information
-from cvxsimplex.statistics.phase_retrieval.outliers import unexplained_by
+from cvxsimplex.statistics.phase_retrieval.outliers import lit_rows, too_bright, unexplained_by
 
 _MEASUREMENTS_PER_PARAMETER = 3  # at least
 _MAX_ROUNDS = 5
@@ -40,12 +40,17 @@ _BACKGROUND = 0.05  # added to each intensity, so that none gets a variance of z
 
 @dataclass(frozen=True, eq=False)
 class Recovery:
-    """A signal and its extended BIC; the share of y's variance that it leaves, outliers aside."""
+    """A signal and its extended BIC; the share of y's variance that it leaves, outliers aside.
+
+    Attributes:
+        rests_on_few_rows: Whether most rows see none of the signal.
+    """
 
     signal: Array
     bic: float
     unexplained: float
     is_outlier: Mask
+    rests_on_few_rows: bool = False
 
 
 def penalty_per_nonzero(n: int, d: int) -> float:
@@ -60,15 +65,24 @@ def could_be_chance(unexplained: float, n_nonzeros: int, n: int, d: int) -> bool
 
 def select_and_refit(X: Sensing, y: Array, signal: Array, options: Options) -> Recovery:
     """Start from the largest entries of `signal`. The intensities y have a mean of about one."""
-    selection = _Selection(X, y, signal, options)
-    selection.run()
-    return selection.recovery()
+    fitted = intensities(X.image(signal))
+    # The errors of a rough signal grow with the amplitude.
+    suspects = unexplained_by(y - fitted, fitted, 1 / np.sqrt(1 + fitted))
+    recovery = _Selection(X, y, signal, suspects, options).run()
+    is_bright = too_bright(y)
+    if not (recovery.is_outlier & ~is_bright).any():
+        return recovery
+    # The rows that were left out may be the very ones that would correct the signal.
+    with_them = _Selection(X, y, recovery.signal, recovery.is_outlier & is_bright, options).run()
+    return min(recovery, with_them, key=lambda own: own.bic)
 
 
 class _Selection:
     """A support, the signal's values on it, and the weights of the measurements."""
 
-    def __init__(self, X: Sensing, y: Array, signal: Array, options: Options) -> None:
+    def __init__(
+        self, X: Sensing, y: Array, signal: Array, is_outlier: Mask, options: Options
+    ) -> None:
         n, d = X.shape
         self._X = X
         self._y = y
@@ -79,14 +93,12 @@ class _Selection:
         size = min(int(np.count_nonzero(signal)), max(self._max_size, 1))
         self._support = np.argsort(-np.abs(signal))[:size]
         self._values = signal[self._support]
-        fitted = self._fitted()
-        # The errors of a rough signal grow with the amplitude.
-        self._is_outlier = unexplained_by(y - fitted, 1 / np.sqrt(1 + fitted))
+        self._is_outlier = is_outlier
         self._weights = np.where(self._is_outlier, 0.0, 1.0)
 
-    def run(self) -> None:
+    def run(self) -> Recovery:
         if self._support.size == 0:
-            return
+            return self._recovery()
         fit = self._drop_weak_entries()
         for round_number in range(_MAX_ROUNDS):
             entering = self._promising_entries(fit)
@@ -97,8 +109,9 @@ class _Selection:
             self._support = np.append(self._support, entering)
             self._values = np.append(self._values, np.zeros(entering.size))
             fit = self._drop_weak_entries()
+        return self._recovery()
 
-    def recovery(self) -> Recovery:
+    def _recovery(self) -> Recovery:
         n, d = self._X.shape
         size = self._support.size
         y = self._y[~self._is_outlier]
@@ -114,6 +127,7 @@ class _Selection:
             bic=n * np.log(squared_error / y.size) + penalties,
             unexplained=residual_variance / (np.var(y) or 1.0),
             is_outlier=self._is_outlier,
+            rests_on_few_rows=2 * int(lit_rows(self._fitted()).sum()) < n,
         )
 
     def _image(self) -> Array:
@@ -130,7 +144,7 @@ class _Selection:
         if self._noise_variance(fit) > _NOISELESS:
             weights = _noise_weights(errors, fitted, ~self._is_outlier)
         previous = self._is_outlier
-        self._is_outlier = unexplained_by(errors, weights)
+        self._is_outlier = unexplained_by(errors, fitted, weights)
         self._weights = np.where(self._is_outlier, 0.0, weights)
         return bool((previous != self._is_outlier).any())
 
@@ -152,21 +166,29 @@ class _Selection:
 
     def _promising_entries(self, fit: IntensityFit) -> Indices:
         """By falling score statistic, and no more than there is room for."""
-        size = self._support.size
+        statistics = self._scores(fit)
+        n_promising = int(np.count_nonzero(statistics > _PROMISING * self._penalty))
+        room = max(self._max_size - self._support.size, 0)
+        return np.argsort(-statistics)[: min(n_promising, room)]
+
+    def _scores(self, fit: IntensityFit) -> Array:
+        """The score statistics; zero on the support."""
         row_factors = 2 * self._weights * self._image()
-        variances = information(self._X, row_factors, size) * self._noise_variance(fit)
+        variances = information(self._X, row_factors, self._support.size) * self._noise_variance(
+            fit
+        )
         scores = self._X.correlation(row_factors * fit.residual)
         statistics = intensities(scores) / np.maximum(variances, _TINY)
         statistics[self._support] = 0.0
-        n_promising = int(np.count_nonzero(statistics > _PROMISING * self._penalty))
-        room = max(self._max_size - size, 0)
-        return np.argsort(-statistics)[: min(n_promising, room)]
+        return statistics
 
     def _noise_variance(self, fit: IntensityFit) -> float:
-        """σ²."""
-        n_used = int(np.count_nonzero(self._weights))
-        degrees_of_freedom = max(n_used - self._parts * fit.signal.size, 1)
-        return max(fit.residual @ fit.residual / degrees_of_freedom, _LEAST_NOISE_VARIANCE)
+        """σ², from all the rows in use or from the lit ones, whichever is more."""
+        is_used = self._weights > 0
+        n_fitted = self._parts * fit.signal.size
+        subsets = fit.residual[is_used], fit.residual[is_used & lit_rows(self._fitted())]
+        variances = (own @ own / max(own.size - n_fitted, 1) for own in subsets)
+        return max(*variances, _LEAST_NOISE_VARIANCE)
 
 
 def _noise_weights(errors: Array, fitted: Array, is_used: Mask) -> Array:

@@ -49,7 +49,9 @@ def _fits_by_support(problem: Regression) -> list[Array]:
         methods.neg_l2(problem, 0.0, (problem.curvature or 1.0) * _NEG_L2_GRID),
     ]
     if problem.interpolates:
-        paths.append(methods.dantzig(problem, 0.0, np.zeros(1)))
+        exact = methods.dantzig(problem, 0.0, np.zeros(1))
+        if exact.sizes[0] < problem.domain.size(problem.erm):  # or it is only a lumpier fit
+            paths.append(exact)
     proposals = {problem.refit_key(x): x for path in paths for x in path.solutions[path.sizes > 0]}
     return problem.refit(list(proposals.values()))
 

@@ -174,5 +174,7 @@ def _for_each_effect(name: str, data: object, effects: Effects) -> Array:
     if array.ndim == 0 and name == "exposure":
         return np.full(effects.size, array)
     if array.squeeze().shape != (effects.size,) and array.shape != effects.shape:
-        raise ValueError(f"There are {effects.size} effects, but {name} has shape {array.shape}.")
+        raise ValueError(
+            f"There are {effects.size} effects{effects.hint}, but {name} has shape {array.shape}."
+        )
     return array.flatten()

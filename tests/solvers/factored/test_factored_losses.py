@@ -101,3 +101,10 @@ def test_a_large_bilinear_model_stays_on_factors():
     result = cs.solve(minimise(cp.mean(cp.huber(errors, 1)) + 0.05 * cs.mixed_norm(B, 0.5)))
     assert result.route.startswith("native") and result.gap < 0.5
     assert np.linalg.norm(B.value - truth) < 0.2
+
+
+def test_the_default_path_ends_where_the_solution_is_zero():
+    """For ‖B − diag(3, 1)‖² and γ = 1, that is at the weight 2 · 3 / (1 + γ)²."""
+    B, lam = cp.Variable((2, 2)), cp.Parameter(nonneg=True)
+    path = cs.path(minimise(cp.sum_squares(B - np.diag([3, 1])) + lam * cs.mixed_norm(B, 1)), lam)
+    assert path.values[-2] < 1.5 < path.values[-1] and path.sizes[[0, -2, -1]].tolist() == [2, 1, 0]
