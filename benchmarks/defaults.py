@@ -34,8 +34,8 @@ def summary(title, risks):
     for name, own, other in zip(risks, default, shrunk):
         print(f"    {name}: {own:.2f}×, shrunk {other:.2f}×")
     return (
-        f"`SimplexRegression` on {title}: {default.min():.2f}× to {default.max():.2f}× the mean risk "
-        f'of least squares; with `"shrunk"`, {shrunk.min():.2f}× to '
+        f"`SimplexRegression` on {title}: {default.min():.2f}× to {default.max():.2f}× the mean "
+        f'risk of least squares; with `"shrunk"`, {shrunk.min():.2f}× to '
         f"{shrunk.max():.2f}×"
     )
 

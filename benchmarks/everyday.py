@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 from harness import (
     CLARABEL,
+    FAER,
     FAR_BEHIND,
     Row,
     benchmark,
@@ -24,6 +25,7 @@ import cvxsimplex as cs
 PEERS = {
     "HiGHS": ({"solver": "HIGHS"}, "time_limit"),
     "Clarabel": (CLARABEL, "time_limit"),
+    "Clarabel on faer": (FAER, "time_limit"),
     "HiGHS's interior point": (
         {"solver": "HIGHS", "highs_options": {"solver": "ipm"}},
         "time_limit",
@@ -51,7 +53,7 @@ def cvar(losses, share=0.05):
 
 def suitable(problem):
     """HiGHS's method for quadratic programmes is left out: it is slower than Clarabel on these."""
-    names = ["Clarabel", "SCS"] + ["OSQP"] * problem.is_qp()
+    names = ["Clarabel", "SCS"] + ["OSQP"] * problem.is_qp() + ["Clarabel on faer"]
     return ["HiGHS", "HiGHS's interior point", *names] if problem.is_lp() else names
 
 

@@ -12,6 +12,7 @@ BENCHMARKS = {}
 RUN_ONCE = set()
 FAR_BEHIND = set()
 CLARABEL = {"solver": "CLARABEL", "direct_solve_method": "qdldl"}
+FAER = {"solver": "CLARABEL", "direct_solve_method": "faer"}
 
 
 @dataclass

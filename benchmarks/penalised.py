@@ -6,6 +6,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 from harness import (
+    FAER,
     Row,
     benchmark,
     by_daqp,
@@ -132,6 +133,7 @@ def mean_variance(mean, factor):
     work = f"Mean-variance, {mean.size} NASDAQ stocks"
     seconds, value = timed(partial(solve, method="cccp"))
     peers = {name: partial(solve, solver=name, **own) for name, own in SETTINGS.items()}
+    peers["Clarabel on faer"] = partial(solve, **FAER)
     budget = np.ones((1, mean.size)), [1], [1]
     peers["DAQP"] = lambda: by_daqp(2 * factor.T @ factor, -0.5 * mean, *budget)
     return Row(work, seconds, *fastest(work, peers, excess_over(value), 1e-4), 100)

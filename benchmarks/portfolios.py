@@ -5,6 +5,8 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 from harness import (
+    CLARABEL,
+    FAER,
     Row,
     benchmark,
     by_daqp,
@@ -20,7 +22,8 @@ from harness import (
 import cvxsimplex as cs
 
 PEERS = {
-    "Clarabel": {"solver": "CLARABEL", "direct_solve_method": "qdldl"},
+    "Clarabel": CLARABEL,
+    "Clarabel on faer": FAER,
     "OSQP": {"solver": "OSQP", "eps_abs": 1e-7, "eps_rel": 1e-7},
     "SCS": {"solver": "SCS", "eps": 1e-7},
 }

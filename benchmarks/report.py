@@ -105,6 +105,7 @@ def draw(sections):
         sharex=True,
         layout="constrained",
     )
+    axes = np.atleast_1d(axes)
     for ax, (title, comparisons) in zip(axes, sections.items()):
         for place, speedups in enumerate(map(ratios, comparisons.values())):
             colour = "C3" if np.median(speedups) < 1 else "C0"
@@ -137,7 +138,7 @@ def write():
             heading, [growth(*own) for own in instances_by_work(entries, "sizes").items()]
         )
         remarks = geometric_means(comparisons) + [own for own in entries if isinstance(own, str)]
-        lines += [*(f"- {own}." for own in remarks), ""]
+        lines += [*(f"- {own.strip()}." for own in remarks), ""]
         if comparisons:
             charted[title] = comparisons
     lines += [

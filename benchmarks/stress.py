@@ -6,7 +6,7 @@ from itertools import product
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from harness import CLARABEL, Row, benchmark, excess_over, fastest, regression, timed
+from harness import CLARABEL, FAER, Row, benchmark, excess_over, fastest, regression, timed
 from penalised import against_spams
 from sklearn.mixture import GaussianMixture
 
@@ -71,13 +71,11 @@ def conic_overhead(rng):
     for (n, p), order in product([(20, 10), (100, 60), (300, 500)], [1, 2]):
         X, y, _ = regression(rng, n, p)
         loss = partial(lambda X, y, order, x: cp.norm(X @ x - y, order), X, y, order)
-        (seconds, value), (theirs, peer) = (
-            timed(partial(declared, loss, p, **own), 0.5)
-            for own in ({"method": "cccp", "solver": "CLARABEL"}, CLARABEL)
-        )
-        assert np.isclose(value, peer, rtol=1e-5)
+        seconds, value = timed(partial(declared, loss, p, method="cccp", solver="CLARABEL"), 0.5)
+        peers = {"Clarabel": CLARABEL, "Clarabel on faer": FAER}
+        peers = {name: partial(declared, loss, p, **own) for name, own in peers.items()}
         work = f"ℓ{' ₁₂'[order]} loss with Clarabel named, {n}×{p}"
-        yield Row(work, seconds, "Clarabel", theirs, round(1 / 1.3, 2))
+        yield Row(work, seconds, *fastest(work, peers, excess_over(value), 1e-5), round(1 / 1.3, 2))
 
 
 @benchmark
