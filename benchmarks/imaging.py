@@ -90,7 +90,7 @@ def bilinear(rng):
         y = np.vecdot(A @ U, C @ V) / 8 + 0.05 * rng.standard_normal(10 * side)
         seconds[side], result = timed(partial(bilinear_fit, A, C, y))
     yield (
-        f"mixed_norm with 5000 bilinear measurements of 500×500: {result.status} in "
+        f"`mixed_norm` with 5000 bilinear measurements of 500×500: {result.status} in "
         f"{seconds[500]:.2f} s with a gap of {result.gap:.0%}, which is "
         f"{seconds[500] / seconds[100]:.0f}× the time for 1000 of 100×100"
     )

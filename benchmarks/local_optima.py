@@ -15,8 +15,8 @@ N_MODELS = 100
 N_STARTS = 200
 
 PENALTIES = {
-    "neg_l2": lambda x, rng: rng.uniform(0.2, 1.5) * cs.neg_l2(x),
-    "inv_l2": lambda x, rng: rng.uniform(0.02, 0.3) * cs.inv_l2(x),
+    "`neg_l2`": lambda x, rng: rng.uniform(0.2, 1.5) * cs.neg_l2(x),
+    "`inv_l2`": lambda x, rng: rng.uniform(0.02, 0.3) * cs.inv_l2(x),
     "concave penalties": lambda x, rng: (
         rng.uniform(0.05, 0.5)
         * cp.sum(

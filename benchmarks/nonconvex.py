@@ -163,8 +163,9 @@ def compare(rng, route, models):
         seeds = rng.integers(10**6, size=5).tolist()
         ours, found = np.transpose([timed(partial(by_us, build, own, solver), 0) for own in seeds])
         theirs, peer = np.transpose([timed(partial(by_dccp, build, own), 0) for own in seeds])
-        is_solved = np.isfinite(peer)
-        notes = [f"DCCP failed on {np.sum(~is_solved)} of 5"] * (not is_solved.all())
+        failures = {"we": ~np.isfinite(found), "DCCP": ~np.isfinite(peer)}
+        notes = [f"{who} failed on {own.sum()} of 5" for who, own in failures.items() if own.any()]
+        is_solved = np.isfinite(found) & np.isfinite(peer)
         if is_solved.any():
             excess = (found - peer)[is_solved] / np.abs(peer[is_solved])
             notes.append(f"our mean objective is {excess.mean():+.2%}")

@@ -185,4 +185,4 @@ def wide_memory(rng):
         call()
         extra = tracemalloc.get_traced_memory()[1] / X.nbytes
         tracemalloc.stop()
-        yield f"{name}, 200×100000: {extra:.2f}× the data in extra memory"
+        yield f"`{name}`, 200×100000: {extra:.2f}× the data in extra memory"

@@ -320,3 +320,10 @@ def test_one_seed_for_all_bases_does_not_hide_noise():
     ghz, state = noisy_ghz(3, 0.95)
     fits = [from_counts(counts_with_one_seed(state, 2000, seed)) for seed in range(12)]
     assert np.mean([1 - fit.fidelity(ghz) for fit in fits]) == pytest.approx(0.05, rel=0.2)
+
+
+def test_pure_states_with_many_rare_outcomes_keep_their_rank():
+    angles = [(0.1, 0), (0.15, 1), (0.1, 1), (0.05, 2)]
+    ket = reduce(np.kron, ([np.cos(a), np.exp(1j * phase) * np.sin(a)] for a, phase in angles))
+    fits = (from_counts(counts_of(np.outer(ket, ket.conj()), 1000, seed)) for seed in range(15))
+    assert [fit.rank_ for fit in fits] == [1] * 15

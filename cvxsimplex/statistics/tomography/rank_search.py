@@ -123,9 +123,7 @@ class RankSearch:
         return self._is_chance(gain, n_fitted)
 
     def _is_chance(self, gain: float, n_fitted: float) -> bool:
-        """Whether the unrestricted fit gains over one of `n_fitted` parameters only as χ² would."""
-        further = max(self._full_degrees_of_freedom - n_fitted, 1.0)
-        return gain <= further + _CHANCE_DEVIATIONS * np.sqrt(2 * further)
+        return _is_like_chi_squared(gain, self._full_degrees_of_freedom - n_fitted)
 
     def _passes_test(self, fit: FlooredFit) -> bool:
         """A state with a parameter for each expectation cannot be tested, and may be invented."""
@@ -156,8 +154,13 @@ class PauliRankSearch(RankSearch):
         self._problem = problem
 
     @cached_property
-    def _full_degrees_of_freedom(self) -> float:
+    def _least_squares_freedom(self) -> float:
         return self._problem.degrees_of_freedom(self._problem.erm)
+
+    def _is_chance(self, gain: float, n_fitted: float) -> bool:
+        """With many rare outcomes, least squares understates the likelihood's freedom."""
+        by_least_squares = _is_like_chi_squared(gain, self._least_squares_freedom - n_fitted)
+        return by_least_squares or super()._is_chance(gain, n_fitted)
 
     def _select(self) -> FittedState | SharedSeed:
         best = self._candidates.of_rank(root_of_state(self._domain, self._problem.erm), rank=1)
@@ -178,7 +181,8 @@ class PauliRankSearch(RankSearch):
         """Least squares is noisier than the likelihood, so this catches only a clear misfit."""
         gain = self._problem.risk.value(fit.state) - self._problem.least_risk
         n_fitted = self._candidates.n_parameters(fit)
-        return self._is_chance(gain * self._data.pooled.shots.sum(), n_fitted)
+        further = self._least_squares_freedom - n_fitted
+        return _is_like_chi_squared(gain * self._data.pooled.shots.sum(), further)
 
     def _in_place_of_candidates(self) -> FittedState:
         """The full fit, shrunk if it is very mixed."""
@@ -191,3 +195,9 @@ class PauliRankSearch(RankSearch):
             return unshrunk
         self._candidates.full(state)  # for the path
         return shrunk
+
+
+def _is_like_chi_squared(gain: float, degrees_of_freedom: float) -> bool:
+    """Whether a fit with so many further parameters gains only what it would by chance."""
+    mean = max(degrees_of_freedom, 1.0)
+    return bool(gain <= mean + _CHANCE_DEVIATIONS * np.sqrt(2 * mean))
