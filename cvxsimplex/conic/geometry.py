@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from cvxsimplex.core.arrays import Array, Mask
+from cvxsimplex.core.arrays import Array, Coefficients, Mask
 from cvxsimplex.core.domains import SpectraplexDomain
 from cvxsimplex.expressions.attributes import other_attributes
 from cvxsimplex.expressions.coordinates import Coordinates
@@ -75,7 +75,7 @@ class Geometry:
         A simplex's weights are exponential draws to this `power`, which at 1 is uniform on it.
         """
         point = self._random_within_bounds(rng, units)
-        point[self.simplex_entries] = rng.exponential(size=self.simplex_entries.size) ** power
+        self._set_free_weights(point, rng.exponential(size=self.simplex_entries.size) ** power)
         for domain, matrix in self.spectraplex_matrices(point):
             matrix[...] = domain.random_point(rng)
         return self.symmetrised(self.normalised(point))
@@ -83,10 +83,16 @@ class Geometry:
     def centre(self) -> Array:
         """Equal weights on each set, and elsewhere the value nearest zero within the bounds."""
         point = np.clip(0.0, self.system.lower, self.system.upper)
-        point[self.simplex_entries] = 1.0
+        self._set_free_weights(point, 1.0)
         for domain, matrix in self.spectraplex_matrices(point):
             matrix[...] = domain.centre()
         return self.normalised(point)
+
+    def _set_free_weights(self, point: Array, weights: Coefficients) -> None:
+        """An entry of a simplex that its bounds fix gets that value instead."""
+        entries = self.simplex_entries
+        lower = self.system.lower[entries]
+        point[entries] = np.where(lower == self.system.upper[entries], lower, weights)
 
     def normalised(self, point: Array) -> Array:
         """Scale each simplex's entries, in place, to their total. Those that are fixed stay."""

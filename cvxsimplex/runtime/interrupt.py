@@ -11,7 +11,7 @@ from cvxsimplex.core.options import Options
 
 Answer = TypeVar("Answer")
 
-_PATIENCE = 1.0  # seconds past the deadline, after which the call is left behind
+_PATIENCE = 0.75  # seconds past the deadline, after which the call is left behind
 _WIND_DOWN = 0.5  # seconds that the call gets to end by itself after Ctrl-C
 _POLL_INTERVAL = 0.05  # seconds between looks at the clock
 

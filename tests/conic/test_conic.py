@@ -159,3 +159,13 @@ def test_a_singular_start_is_outside_the_domain_of_an_inverse():
     problem = cp.Problem(cp.Minimize(cp.matrix_frac(np.ones(2), C)))
     check = Check(Statement(problem), 1e-7, lambda point: [np.eye(2).ravel()])
     assert not check.at(np.zeros(4)).is_witness
+
+
+@pytest.mark.parametrize("solver", ["CLARABEL", "SCS", "OSQP"])
+def test_a_weight_fixed_at_zero_does_not_set_the_unit_of_an_intercept(solver):
+    total, x, level = 4e6, cp.Variable(3), cp.Variable()
+    objective = (
+        ((level + x[0]) / total - 3) ** 2 + cp.abs(level / total) / 2 + cp.sum_squares(x / total)
+    )
+    problem = cp.Problem(cp.Minimize(objective), [cs.Simplex(x, total), x[0] == 0])
+    assert cs.solve(problem, solver=solver).value == pytest.approx(0.25**2 + 2.75 / 2 + 0.5)
