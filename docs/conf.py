@@ -1,4 +1,5 @@
 import ast
+import dataclasses
 import inspect
 import logging
 import textwrap
@@ -35,12 +36,20 @@ sphinx_gallery_conf = {
 }
 
 
+def parsed(target):
+    return ast.parse(textwrap.dedent(inspect.getsource(target))).body[0]
+
+
 def signature_as_written(app, what, name, target, options, signature, returns):
     """With the source's own names for types, which autodoc would expand into long unions."""
+    if dataclasses.is_dataclass(target):
+        fields = (node for node in parsed(target).body if isinstance(node, ast.AnnAssign))
+        listed = (f"{own.target.id}: {ast.unparse(own.annotation)}" for own in fields)
+        return f"({', '.join(own for own in listed if not own.startswith('_'))})", ""
     function = target.__init__ if what == "class" else target
-    if not inspect.isfunction(function) or function.__code__.co_filename.startswith("<"):
-        return None  # the __init__ of a dataclass has no source
-    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    if not inspect.isfunction(function):
+        return None
+    definition = parsed(function)
     if what != "function":
         del definition.args.args[0]
     return f"({ast.unparse(definition.args)})", "" if what == "class" else ast.unparse(
