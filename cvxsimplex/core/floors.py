@@ -13,7 +13,7 @@ from cvxsimplex.core.losses import Composite, Loss
 from cvxsimplex.core.piecewise import Hinges, PiecewiseTerm
 from cvxsimplex.core.quadratic import Form, LeastSquares, Term
 
-_ROUNDING = 1e-12  # in a slope that should be 0 or 1
+_ROUNDING = 1e-12  # in a slope that should be 1
 
 
 def floor_under(loss: Loss) -> float:

@@ -53,9 +53,8 @@ class Atom:
 def gauge(U: Array, gamma: float) -> Array:
     """g of each column."""
     magnitudes = np.abs(U)
-    return np.sqrt(np.einsum("i...,i...->...", magnitudes, magnitudes)) + gamma * magnitudes.sum(
-        axis=0
-    )
+    lengths = np.sqrt(np.einsum("i...,i...->...", magnitudes, magnitudes))
+    return lengths + gamma * magnitudes.sum(axis=0)
 
 
 def product(factors: Factors) -> Array:

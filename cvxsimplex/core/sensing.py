@@ -25,6 +25,10 @@ class Sensing(ABC):
     @abstractmethod
     def is_complex(self) -> bool: ...
 
+    @property
+    def field(self) -> type:
+        return complex if self.is_complex else float
+
     @abstractmethod
     def images(self, signals: Array) -> Array:
         """Xβ for each row β."""

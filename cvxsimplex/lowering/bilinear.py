@@ -47,9 +47,8 @@ def _product(expr: cp.Expression, B: cp.Variable) -> _Product | None:
     if second.is_constant() and (inner := _product(first, B)):
         if inner.right is None:
             return _Product(inner.left, constant(second))
-        return (
-            _Product(inner.left, inner.right @ constant(second)) if inner.right.ndim == 2 else None
-        )
+        if inner.right.ndim == 2:
+            return _Product(inner.left, inner.right @ constant(second))
     return None
 
 

@@ -17,8 +17,8 @@ from cvxsimplex.core.options import Options, StartBudget
 from cvxsimplex.core.problem import Part, Problem
 from cvxsimplex.core.solution import Solution
 
-_MAX_EXCHANGES = 100
-_EXCHANGES_TRIED = 5
+_MAX_EXCHANGES = 100  # moves of one weight, up to which all are evaluated
+_EXCHANGES_TRIED = 5  # the best of them, from which a descent starts
 CLEAR_GAIN = 10  # times a solver's objective tolerance: a gain that rounding cannot explain
 
 

@@ -23,7 +23,7 @@ from cvxsimplex.core.quadratic import Quadratic
 from cvxsimplex.core.solution import Factors
 from cvxsimplex.solvers.factored.problem import FactoredProblem
 
-_TRIALS = 4
+_TRIALS = 4  # values of t
 _RISE = 0.3  # of the way from one trial to the least t so far
 _MAX_SWEEPS = 30  # in a trial
 _SWEEP_WORK = 2e7  # over rows · columns · the fewer of them, it gives their number

@@ -22,7 +22,7 @@ _MAX_STEP_SIZES = 8  # tried for one step
 _RIDGE = 1e-12  # of the trace of JᵀJ, which may be singular
 _TINY = 1e-300
 _LEAST_GAIN = 1e-2  # of the mean squared residual; a step that takes less off ‖r‖² is the last
-_CG_TOLERANCE = 1e-2
+_CG_TOLERANCE = 1e-2  # relative; the next Gauss–Newton step corrects the rest
 _MAX_CG_STEPS = 30
 _LEAST_FREE_SHARE = 0.1  # a floor under 1 − s / n
 

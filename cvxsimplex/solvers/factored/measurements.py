@@ -18,10 +18,6 @@ class Bilinear:
     is_real: bool
 
     @property
-    def size(self) -> int:
-        return len(self.X)
-
-    @property
     def is_hermitian(self) -> bool:
         """Whether it is the same for B and Bᴴ."""
         return self.X is self.Y and self.is_real
@@ -51,10 +47,6 @@ class Sandwich:
     shape: tuple[int, int]
     is_real: bool
     is_hermitian = False
-
-    @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
 
     def of(self, U: Array, V: Array) -> Array:
         left = U if self.X is None else sparse_product(self.X, U)

@@ -28,7 +28,7 @@ _FINAL_ROUNDS = 20  # of descent, once no atom is found; there is one round othe
 
 _MAX_HALVINGS = 60
 _LEAST_SHARE = 1e-6  # of the trial size, where an exponential overstates the curvature
-_UNBOUNDED = 1e100
+_UNBOUNDED = 1e100  # an objective under minus this is falling without end
 
 # Near a solution of high rank, ever smaller atoms keep coming, and gain little.
 _STALL_WINDOW = 5  # iterations
@@ -46,9 +46,7 @@ def minimize(problem: FactoredProblem, options: Options, start: Factors | None =
     status = Status.USER_LIMIT
     is_final = False
     for _ in range(options.max_iter):
-        with np.errstate(
-            over="ignore", invalid="ignore"
-        ):  # a trial step may overflow an exponential
+        with np.errstate(over="ignore", invalid="ignore"):  # trial steps may overflow
             atoms, is_critical = descend(problem, atoms, options, _FINAL_ROUNDS if is_final else 1)
         loss, Z = problem.loss.at(*problem.factors(atoms))
         penalty = problem.penalty.value(atoms)
@@ -88,19 +86,22 @@ def _with_atom(
     price = problem.lam * cost((u, v), problem.gamma)
     rate_of_fall = inner(u, Z @ v)
     size = abs(loss) / rate_of_fall or 1.0
-    has_curvature = False
-    for _ in range(_MAX_HALVINGS):
+
+    def loss_at(size: float) -> tuple[float, NegativeGradient]:
         with np.errstate(over="ignore", invalid="ignore"):
-            trial_loss, trial_Z = problem.loss.at(*joined([factors, (size * u, v)]))
-        has_fallen = trial_loss + size * price < loss
-        if has_fallen and has_curvature:
+            return problem.loss.at(*joined([factors, (size * u, v)]))
+
+    for _ in range(_MAX_HALVINGS):
+        trial_loss, trial_Z = loss_at(size)
+        if np.isfinite(trial_loss):
             break
-        if has_curvature or not np.isfinite(trial_loss):
-            size /= 2
-            continue
-        has_curvature = True
-        curvature = (rate_of_fall - inner(u, trial_Z @ v)) / size
-        if curvature > 0:
-            size = max((rate_of_fall - price) / curvature, _LEAST_SHARE * size)
+        size /= 2
+    curvature = (rate_of_fall - inner(u, trial_Z @ v)) / size
+    if curvature > 0:
+        size = max((rate_of_fall - price) / curvature, _LEAST_SHARE * size)
+    for _ in range(_MAX_HALVINGS):
+        if loss_at(size)[0] + size * price < loss:
+            break
+        size /= 2
     root = np.sqrt(size)
     return problem.atoms(joined([factors, (root * u, root * v)]))

@@ -27,7 +27,7 @@ _SAME_SIGNAL = 0.95  # the cosine from which two attempts agree
 _GOOD_FIT = 0.02  # the unexplained share under which an attempt needs no confirmation
 _FAIR_FIT = 0.2  # and under which one more attempt must agree with it
 _CONFIRMATIONS_OF_POOR_FIT = 3
-_EXACT_FIT = 1e-12
+_EXACT_FIT = 1e-12  # the unexplained share that is only rounding
 _FEW_STRONG = 30  # entries, by the participation ratio
 _MANY_WEAK = 6  # nonzeros for each of them
 
@@ -80,7 +80,7 @@ def recover(X: Sensing, y: Array, options: Options) -> Attempts:
     is_bright = too_bright(y)
     mean_intensity = np.maximum(y[~is_bright], 0.0).mean()
     if mean_intensity == 0:
-        zero = np.zeros(X.shape[1], complex if X.is_complex else float)
+        zero = np.zeros(X.shape[1], X.field)
         return Attempts([Recovery(zero, 0.0, float(y.any()), is_bright)])
     found = _attempts(X, y / mean_intensity, is_bright, options)
     scale = np.sqrt(mean_intensity)

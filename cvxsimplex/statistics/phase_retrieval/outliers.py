@@ -7,7 +7,7 @@ from cvxsimplex.core.arrays import Array, Mask
 
 _MAX_SHARE = 0.05  # of the measurements
 _BRIGHT = 2.5  # times ln n and the mean; the largest of n squared normals is near 2 ln n
-_DEVIATIONS = 6.0
+_DEVIATIONS = 6.0  # of the errors, from which one is an outlier
 _LEAST_ERROR = 0.2  # of the mean intensity; it keeps rounding from making outliers
 _DARK = 0.01  # of the mean intensity
 _MEDIAN_OF_NORMAL_MAGNITUDE = ndtri(0.75)

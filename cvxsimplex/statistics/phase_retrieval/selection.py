@@ -174,9 +174,8 @@ class _Selection:
     def _scores(self, fit: IntensityFit) -> Array:
         """The score statistics; zero on the support."""
         row_factors = 2 * self._weights * self._image()
-        variances = information(self._X, row_factors, self._support.size) * self._noise_variance(
-            fit
-        )
+        noise_variance = self._noise_variance(fit)
+        variances = information(self._X, row_factors, self._support.size) * noise_variance
         scores = self._X.correlation(row_factors * fit.residual)
         statistics = intensities(scores) / np.maximum(variances, _TINY)
         statistics[self._support] = 0.0

@@ -23,16 +23,16 @@ from cvxsimplex.core.sensing import FormedSensing, Sensing
 from cvxsimplex.solvers.factored.amplitudes import amplitudes
 from cvxsimplex.solvers.factored.reflections import reflect
 
-_REAL_RANK = 8
+_REAL_RANK = 8  # one-sparse atoms in a start
 _COMPLEX_RANK = 32
 _FLAT = 0.1  # of the spread that the marginals of normal columns have by chance
 
 _SCREENING_WORK = 2e9  # starts × entries of X
 _SCREENED_SIZES = (3, 6, 10, 15, 20)  # nonzeros kept in each step
-_VERY_SPARSE_SIZES = (3, 4, 5, 6, 6)
+_VERY_SPARSE_SIZES = (3, 4, 5, 6, 6)  # the same, for an operator
 _SURVIVORS = 0.5  # of the starts, after each step
-_THRESHOLDING_STEP = 1.5
-_LEAST_SURVIVORS = 48
+_THRESHOLDING_STEP = 1.5  # the size of the gradient step before each thresholding
+_LEAST_SURVIVORS = 48  # so that there are starts for every attempt
 _SAME_START = 0.9  # a cosine
 _COPIES = 2  # of one start, so that the second can confirm the first
 
@@ -66,7 +66,7 @@ def _one_sparse_starts(X: Sensing, ranking: Indices, rng: np.random.Generator) -
 
 
 def _one_sparse(X: Sensing, columns: Indices) -> Array:
-    return unit_columns(X.shape[1], columns).T.astype(complex if X.is_complex else float)
+    return unit_columns(X.shape[1], columns).T.astype(X.field)
 
 
 def _screened_starts(
