@@ -352,3 +352,10 @@ def test_a_wide_exact_fit_is_not_taken_for_a_dense_solution():
     loss = cp.sum_squares(X @ w - X.mean(axis=1))
     result = cs.solve(cp.Problem(cp.Minimize(loss), [cs.Simplex(w)]))
     assert result.route == "native (active set)" and result.value < 1e-12
+
+
+def test_a_wide_model_whose_rows_contradict_each_other_is_infeasible():
+    w = cp.Variable(3000)
+    rows = [w >= 0, w <= 2, cp.sum(w) == 3000, cp.sum(w[:2000]) <= 800]
+    result = cs.solve(cp.Problem(cp.Minimize(cp.sum_squares(w - np.linspace(0, 2, 3000))), rows))
+    assert result.status == "infeasible" and result.route.startswith("native")

@@ -28,7 +28,10 @@ from cvxsimplex.solvers.saddle.programme import SaddleProgramme
 from cvxsimplex.solvers.saddle.scaling import Scaling
 from cvxsimplex.solvers.saddle.solver import SaddleSolver
 
-_FEW_CONSTRAINTS = 32  # up to here, a test of feasibility costs far less than a failed solve
+# Up to these, a test of feasibility costs far less than a failed solve.
+_FEW_CONSTRAINTS = 32
+_FEW_COLUMNS = 1000  # its pivots may move every column to a cap, one at a time
+
 _ROUNDING = 1e-13  # of the objective's unit
 _NEGLIGIBLE_GAP = 1e-11  # of the terms or the least part; it serves where the value is about zero
 
@@ -105,7 +108,7 @@ class PiecewiseSolver(ProblemSolver):
             self._form = None
             raise Declined("the interior-point method overflowed") from None
         except Declined:
-            if self._form is not None and self._form.n_constraints > _FEW_CONSTRAINTS:
+            if self._form is not None and not _is_cheap_to_test(self._form):
                 self._raise_if_infeasible(self._form)
             raise
 
@@ -178,7 +181,7 @@ class PiecewiseSolver(ProblemSolver):
         if self._last is not None and self._last.fits(unscaled):
             guess = self._last.within(unscaled) / scaling.units
         self._solver = SaddleSolver(scaling.apply(unscaled), resting, guess)
-        if form.n_constraints <= _FEW_CONSTRAINTS and self.problem.constraints:
+        if _is_cheap_to_test(form) and self.problem.constraints:
             self._raise_if_infeasible(form)
         return form
 
@@ -191,3 +194,8 @@ class PiecewiseSolver(ProblemSolver):
         certificate = form.multipliers(scaling.units * v, F * scaling.objective / scaling.units)
         self._form = None
         raise NoSolution(Status.INFEASIBLE, certificate=certificate)
+
+
+def _is_cheap_to_test(form: SaddleForm) -> bool:
+    """If so, feasibility is tested before a solve; if not, only after one has failed."""
+    return form.n_constraints <= _FEW_CONSTRAINTS and form.programme.n_columns <= _FEW_COLUMNS

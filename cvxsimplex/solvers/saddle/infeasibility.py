@@ -24,8 +24,6 @@ def contradiction(
     n = programme.n_columns
     is_kept = np.append(np.ones(n, dtype=bool), is_constraint)
     rows = programme.restrict(is_kept, np.zeros(is_kept.size))
-    if len(rows.A) == 1 and _can_be_zero(rows):
-        return None
     violations = replace(
         rows,
         H=None,
@@ -46,10 +44,3 @@ def contradiction(
     v[is_kept] = found
     whole_F[is_kept] = F
     return v, whole_F
-
-
-def _can_be_zero(row: SaddleProgramme) -> bool:
-    """Whether its one row can, in the box. Pivots would move the entries there one at a time."""
-    (used,) = row.A[0].nonzero()
-    ends = row.A[0, used] * np.array([row.lower[used], row.upper[used]])
-    return bool(ends.min(axis=0).sum() <= row.constant[-1] <= ends.max(axis=0).sum())
