@@ -80,7 +80,7 @@ def recover(X: Sensing, y: Array, options: Options) -> Attempts:
     is_bright = too_bright(y)
     mean_intensity = np.maximum(y[~is_bright], 0.0).mean()
     if mean_intensity == 0:
-        zero = np.zeros(X.shape[1], X.field)
+        zero: Array = np.zeros(X.shape[1], X.field)
         return Attempts([Recovery(zero, 0.0, float(y.any()), is_bright)])
     found = _attempts(X, y / mean_intensity, is_bright, options)
     scale = np.sqrt(mean_intensity)
